@@ -1,0 +1,41 @@
+"""What a long computation needs from its caller: a seed, a device, checkpoints and progress."""
+
+import random
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import torch
+from tqdm import tqdm
+
+
+class Checkpoints(Protocol):
+    """Named snapshots that hold only tensors, numbers, strings, lists and dicts."""
+
+    def load(self, name: str) -> dict[str, Any] | None: ...
+
+    def save(self, name: str, state: dict[str, Any]) -> None: ...
+
+
+@dataclass(frozen=True)
+class Context:
+    seed: int = 0
+    device: str = "cpu"
+    checkpoints: Checkpoints | None = None
+    quiet: bool = False
+
+    def restore(self, name: str) -> dict[str, Any] | None:
+        return self.checkpoints.load(name) if self.checkpoints else None
+
+    def save(self, name: str, state: dict[str, Any]) -> None:
+        if self.checkpoints:
+            self.checkpoints.save(name, state)
+
+    def generator(self, purpose: str) -> torch.Generator:
+        """A random stream fixed by the seed, and independent of every other purpose's."""
+        return torch.Generator().manual_seed(random.Random(f"{self.seed} {purpose}").getrandbits(63))
+
+    def progress(self, label: str, stop: int, start: int = 0) -> Iterable[int]:
+        """`range(start, stop)`, with a bar on standard error."""
+        steps = range(start, stop)
+        return tqdm(steps, label, stop, initial=start, disable=self.quiet, mininterval=1, leave=False)
