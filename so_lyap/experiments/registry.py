@@ -1,0 +1,33 @@
+"""Every component by name. A run stores these names, and never a path to code.
+
+Each class is a dataclass whose fields are its config keys. The outer keys are folders of `conf/`;
+a YAML file there is a choice, which names one of these as its `kind` and sets some fields.
+"""
+
+KINDS = {
+    "experiment": {
+        "roa": "so_lyap.experiments.roa:Roa",
+    },
+    "reproduction": {
+        "lyapunov": "so_lyap.experiments.reproduce_lyapunov:Lyapunov",
+    },
+    "system": {
+        "pendulum": "so_lyap.systems:Pendulum",
+        "rigid_body": "so_lyap.systems:RigidBody",
+        "van_der_pol": "so_lyap.systems:VanDerPol",
+        "two_machine": "so_lyap.systems:TwoMachine",
+        "custom": "so_lyap.systems:Custom",
+    },
+    "method/roa": {
+        "default": "so_lyap.roa:DefaultMethod",
+        "paper": "so_lyap.roa:PaperMethod",
+        "quadratic": "so_lyap.roa:QuadraticMethod",
+    },
+    "model/roa": {
+        "group": "so_lyap.roa:GroupModel",
+        "log": "so_lyap.roa:LogModel",
+    },
+    "dexp": {
+        "dexp": "so_lyap.roa:Dexp",
+    },
+}

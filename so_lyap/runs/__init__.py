@@ -1,0 +1,1 @@
+"""The run folder, and what each kind of run stores in it."""
