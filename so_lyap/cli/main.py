@@ -1,10 +1,13 @@
 """The dispatcher. It imports only the command that was asked for, so `--help` is instant."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
+
+lazy import argcomplete
 
 from so_lyap import __version__
 from so_lyap.errors import InputError, WorkError
@@ -20,6 +23,7 @@ COMMANDS = {
     "query": "say of each state whether it is inside a run's region",
     "resume": "finish an interrupted run or sweep",
     "new": "write a commented, runnable system of your own",
+    "completion": "print the shell code that turns on Tab completion",
 }
 
 
@@ -28,7 +32,7 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{message}. See `{self.prog} --help`.")
 
 
-def top_parser() -> Parser:
+def top_parser(*, whole: bool = False) -> Parser:
     parser = Parser(
         prog="so-lyap",
         description="Learn, test and prove regions of attraction on SO(n), and train ResNets that "
@@ -38,7 +42,8 @@ def top_parser() -> Parser:
     parser.add_argument("--version", action="version", version=f"so-lyap {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
-        commands.add_parser(name, help=summary, add_help=False)
+        parents = [command_parser(name)] if whole else []
+        commands.add_parser(name, help=summary, add_help=False, parents=parents)
     return parser
 
 
@@ -52,6 +57,8 @@ def command_parser(name: str) -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if "_ARGCOMPLETE" in os.environ:
+        argcomplete.autocomplete(top_parser(whole=True), always_complete_options=False)
     words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     try:
         name = top_parser().parse_args(words[:1]).command

@@ -13,7 +13,8 @@ type Result = dict[str, Any]
 class Recipe(ABC):
     """Subclasses are dataclasses whose fields are the top-level config keys.
 
-    A field named in the YAML file's `defaults` receives that group's component, already built.
+    A field named in the YAML file's `defaults` receives that group's component, already built,
+    and a field called `names` receives each group's chosen name.
     `seed` and `device` arrive in the context.
     """
 
