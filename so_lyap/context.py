@@ -33,9 +33,13 @@ class Context:
 
     def generator(self, purpose: str) -> torch.Generator:
         """A random stream fixed by the seed, and independent of every other purpose's."""
-        return torch.Generator().manual_seed(random.Random(f"{self.seed} {purpose}").getrandbits(63))
+        return torch.Generator().manual_seed(
+            random.Random(f"{self.seed} {purpose}").getrandbits(63)
+        )
 
     def progress(self, label: str, stop: int, start: int = 0) -> Iterable[int]:
         """`range(start, stop)`, with a bar on standard error."""
         steps = range(start, stop)
-        return tqdm(steps, label, stop, initial=start, disable=self.quiet, mininterval=1, leave=False)
+        return tqdm(
+            steps, label, stop, initial=start, disable=self.quiet, mininterval=1, leave=False
+        )

@@ -1,0 +1,190 @@
+"""A compiled register machine for graphs without blocks.
+
+Each instruction acts on 64 states at once, so that the cost of decoding it is shared and its loop
+fills the processor's vector units. The machine is compiled once, whatever the graph.
+"""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numba
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from so_lyap.graph.program import Graph
+
+type Array = NDArray[np.float64]
+
+LANES = 64
+_WORTH_A_THREAD = 2_000_000  # instructions × states, about half a millisecond
+_OPS = (
+    *("add", "sub", "mul", "gate", "neg", "div", "input", "output", "const", "min", "max"),
+    *("where", "lt", "le", "eq", "abs", "sqrt", "tanh", "sign", "floor", "sin", "cos", "exp"),
+    *("log", "atan2", "pow", "tan", "asin", "acos", "atan", "sinh", "cosh", "sigmoid", "erf"),
+)
+ADD, SUB, MUL, GATE, NEG, DIV, INPUT, OUTPUT, CONST, MIN, MAX = range(11)
+WHERE, LT, LE, EQ, ABS, SQRT, TANH, SIGN, FLOOR, SIN, COS, EXP = range(11, 23)
+LOG, ATAN2, POW, TAN, ASIN, ACOS, ATAN, SINH, COSH, SIGMOID, ERF = range(23, 34)
+
+
+class Machine:
+    def __init__(self, graph: Graph) -> None:
+        last_use = {arg: index for index, node in enumerate(graph.nodes) for arg in node.args}
+        columns: dict[int, list[int]] = {}
+        for column, index in enumerate(graph.outputs):
+            columns.setdefault(index, []).append(column)
+        register: dict[int, int] = {}
+        free: list[int] = []
+        code: list[list[int]] = []
+        data: list[float] = []
+        self.registers, self.outputs = 1, len(graph.outputs)
+        for index, node in enumerate(graph.nodes):
+            if not free:
+                free.append(self.registers)
+                self.registers += 1
+            register[index] = free.pop()
+            args = [register[arg] for arg in node.args]
+            code.append([_OPS.index(node.op), register[index], *args, *[0] * (3 - len(args))])
+            data.append(node.data or 0)
+            for column in columns.get(index, ()):
+                code.append([OUTPUT, 0, register[index], 0, 0])
+                data.append(column)
+            free += [register[k] for k in {*node.args, index} if last_use.get(k, index) == index]
+        self.code = np.array(code, np.uint32).reshape(-1, 5)
+        self.data = np.array(data, np.float64)
+
+    def __call__(self, inputs: Array) -> Array:
+        inputs, outputs = np.ascontiguousarray(inputs), np.empty((len(inputs), self.outputs))
+        run = partial(_run, self.code, self.data, self.registers)
+        threads = min(torch.get_num_threads(), len(inputs) * len(self.code) // _WORTH_A_THREAD)
+        if threads < 2:
+            run(inputs, outputs)
+        else:
+            with ThreadPoolExecutor(threads) as pool:
+                list(pool.map(run, *(np.array_split(a, threads) for a in (inputs, outputs))))
+        return outputs
+
+
+@numba.njit(inline="always", error_model="numpy")
+def _tanh(a: float) -> float:
+    """tanh to a few units in the last place. The C library's would not vectorise."""
+    y = (20.0 if abs(a) > 20 else abs(a)) / 64
+    e = 1.0
+    for k in range(13, 1, -1):
+        e = 1 + e * y * (1 / k)
+    e *= y
+    for _ in range(7):  # from expm1(y) to expm1(128 y)
+        e *= e + 2
+    return math.copysign(e / (e + 2), a)
+
+
+@numba.njit(inline="never", error_model="numpy", cache=True)
+def _rare(op: int, a: float, b: float, data: float) -> float:
+    if op == SIN:
+        return math.sin(a)
+    if op == COS:
+        return math.cos(a)
+    if op == EXP:
+        return math.exp(a)
+    if op == LOG:
+        return math.log(a)
+    if op == ATAN2:
+        return math.atan2(a, b)
+    if op == POW:
+        return math.pow(a, data)
+    if op == SIGN:
+        return 1.0 if a > 0 else -1.0 if a < 0 else 0.0
+    if op == FLOOR:
+        return float(np.floor(a))
+    if op == TAN:
+        return math.tan(a)
+    if op == ASIN:
+        return math.asin(a)
+    if op == ACOS:
+        return math.acos(a)
+    if op == ATAN:
+        return math.atan(a)
+    if op == SINH:
+        return math.sinh(a)
+    if op == COSH:
+        return math.cosh(a)
+    if op == SIGMOID:
+        return 1 / (1 + math.exp(-a))
+    return math.erf(a)
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+def _run(
+    code: NDArray[np.uint32], data: Array, registers: int, inputs: Array, outputs: Array
+) -> None:
+    r = np.zeros((registers, LANES))
+    for start in range(0, len(inputs), LANES):
+        rows = min(LANES, len(inputs) - start)
+        for k in range(len(code)):
+            op, y, a, b, c = code[k, 0], code[k, 1], code[k, 2], code[k, 3], code[k, 4]
+            if op == ADD:
+                for i in range(LANES):
+                    r[y, i] = r[a, i] + r[b, i]
+            elif op == SUB:
+                for i in range(LANES):
+                    r[y, i] = r[a, i] - r[b, i]
+            elif op == MUL:
+                for i in range(LANES):
+                    r[y, i] = r[a, i] * r[b, i]
+            elif op == GATE:
+                for i in range(LANES):
+                    product = r[a, i] * r[b, i]
+                    r[y, i] = 0.0 if r[a, i] == 0 else product
+            elif op == NEG:
+                for i in range(LANES):
+                    r[y, i] = -r[a, i]
+            elif op == DIV:
+                for i in range(LANES):
+                    r[y, i] = r[a, i] / r[b, i]
+            elif op == CONST:
+                value = data[k]
+                for i in range(LANES):
+                    r[y, i] = value
+            elif op == INPUT:
+                column = np.uint32(data[k])
+                for i in range(rows):
+                    r[y, i] = inputs[np.uint64(start + i), column]
+            elif op == OUTPUT:
+                column = np.uint32(data[k])
+                for i in range(rows):
+                    outputs[np.uint64(start + i), column] = r[a, i]
+            elif op == MIN:
+                for i in range(LANES):
+                    first, second = r[a, i], r[b, i]
+                    r[y, i] = first if (first < second) | (first != first) else second
+            elif op == MAX:
+                for i in range(LANES):
+                    first, second = r[a, i], r[b, i]
+                    r[y, i] = first if (first > second) | (first != first) else second
+            elif op == WHERE:
+                for i in range(LANES):
+                    first, second = r[b, i], r[c, i]
+                    r[y, i] = first if r[a, i] != 0 else second
+            elif op == LT:
+                for i in range(LANES):
+                    r[y, i] = r[a, i] < r[b, i]
+            elif op == LE:
+                for i in range(LANES):
+                    r[y, i] = r[a, i] <= r[b, i]
+            elif op == EQ:
+                for i in range(LANES):
+                    r[y, i] = r[a, i] == r[b, i]
+            elif op == ABS:
+                for i in range(LANES):
+                    r[y, i] = abs(r[a, i])
+            elif op == SQRT:
+                for i in range(LANES):
+                    r[y, i] = math.sqrt(r[a, i])
+            elif op == TANH:
+                for i in range(LANES):
+                    r[y, i] = _tanh(r[a, i])
+            else:
+                for i in range(rows):
+                    r[y, i] = _rare(op, r[a, i], r[b, i], data[k])
