@@ -11,23 +11,27 @@ from fractions import Fraction
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from so_lyap.lie.algebra import bracket, dimension, hat, vector_size, vee
 
 # Each correction makes one more order of derivative exact.
 CORRECTIONS = 3
 # Below this squared angle, closed forms lose digits to cancellation and series take over.
-SMALL = 0.25
+SMALL = 0.04
 
 
 def exp(w: Tensor) -> Tensor:
-    n, X = vector_size(w), hat(w)
+    n = vector_size(w)
     if n == 2:
-        return w.cos()[..., None] * _identity(X) + hat(w.sin())
+        # In float32, torch's cosine is biased enough to make a long product drift.
+        cos, sin = w.double().cos(), w.double().sin()
+        return torch.cat([cos, -sin, sin, cos], dim=-1).unflatten(-1, (2, 2)).to(w.dtype)
+    X = hat(w)
     if n == 3:
         square = w.square().sum(-1)[..., None, None]
-        a = _even(square, lambda t: t.sin() / t, sine_series(1))
-        b = _even(square, lambda t: 2 * ((t / 2).sin() / t) ** 2, sine_series(2))
+        a = _even(square, lambda t: t.sin() / t, _sine_series(1))
+        b = _even(square, lambda t: 2 * ((t / 2).sin() / t) ** 2, _sine_series(2))
         return _identity(X) + a * X + b * (X @ X)
     return torch.linalg.matrix_exp(X.double()).to(w.dtype)
 
@@ -43,7 +47,7 @@ def spinor(R: Tensor) -> Tensor:
     K = torch.cat([torch.cat([1 + trace, axis], dim=-1)[..., None, :], lower], dim=-2)
     largest = K.diagonal(dim1=-2, dim2=-1).argmax(-1)
     q = K.take_along_dim(largest[..., None, None], dim=-2).squeeze(-2)
-    for _ in range(CORRECTIONS):
+    for _ in range(3):
         q = (K * q[..., None, :]).sum(-1)
     q = torch.where(q[..., :1] < 0, -q, q) / q.square().sum(-1, keepdim=True).sqrt()
     return _nan_unless_proper(q, R)
@@ -52,39 +56,63 @@ def spinor(R: Tensor) -> Tensor:
 def log(R: Tensor) -> Tensor:
     n = R.shape[-1]
     if n == 2:
-        angle = torch.atan2(R[..., 1, 0] - R[..., 0, 1], R[..., 0, 0] + R[..., 1, 1])
-        return _nan_unless_proper(angle[..., None], R)
+        a, b, c, d = R.flatten(-2).unbind(-1)
+        return torch.where(a * d > b * c, torch.atan2(c - b, a + d), math.nan)[..., None]
     if n == 3:
         q = spinor(R)
         w, v = q[..., :1], q[..., 1:]
         square = v.square().sum(-1, keepdim=True)
-        arcsine = [math.comb(2 * k, k) / (4**k * (2 * k + 1)) for k in range(26)]
+        arcsine = [math.comb(2 * k, k) / (4**k * (2 * k + 1)) for k in range(14)]
         return 2 * v * _even(square, lambda sine: torch.atan2(sine, w) / sine, arcsine)
-    P = R.double()
-    for _ in range(CORRECTIONS):  # Newton-Schulz steps towards the nearest rotation.
-        P = 1.5 * P - 0.5 * P @ (P.mT @ P)
-    w = start = schur_log(P.detach())
-    solve = _spectral_solver(start)
+    return log_through(log_value(R.detach()), R)
+
+
+def log_value(R: Tensor) -> Tensor:
+    """log for any n, without derivatives: R's skew part times θ/sin θ, plane by plane.
+
+    That factor has a pole at a half turn, so the far planes take log(-R) plus a turn by π.
+    """
+    P = _nearest_rotation(R).nan_to_num(0, 0, 0)
+    cosines, Q = torch.linalg.eigh((P + P.mT) / 2)
+    A = Q.mT @ ((P - P.mT) / 2) @ Q
+    # Dividing near from far at a wide gap keeps every cluster of angles on one side.
+    edges = pad(pad(cosines, (1, 0), value=-1), (0, 1), value=1).clamp(-0.8, -0.2)
+    far = torch.arange(R.shape[-1], device=R.device) < edges.diff().argmax(-1, keepdim=True)
+    sign = 1 - 2 * far.double()
+    factors = sign / torch.sinc((sign * cosines).clamp(-1, 1).acos() / math.pi)
+    X = factors[..., None] * A + math.pi * _quarter_turn(A, far)
+    return _nan_unless_proper(vee(Q @ X @ Q.mT), R).to(R.dtype)
+
+
+def _quarter_turn(A: Tensor, far: Tensor) -> Tensor:
+    """The skew A, on the leading axes that `far` marks, with all its singular values set to 1.
+
+    Ward and Gray's route, through a tridiagonal form, finds planes even where A is zero.
+    """
+    n = A.shape[-1]
+    A, Q = A * (far[..., :, None] & far[..., None, :]), _identity(A)
+    for k in range(1, n - 1):
+        x = A[..., k:, k - 1]
+        lead = x[..., :1] + x.norm(dim=-1, keepdim=True).copysign(x[..., :1])
+        v = pad(torch.cat([lead, x[..., 1:]], dim=-1), (k, 0))[..., None]
+        square = v.square().sum(-2, keepdim=True)
+        H = _identity(A) - torch.where(square > 1e-100, 2 / square, 0) * v * v.mT
+        A, Q = H @ A @ H, Q @ H
+    even, odd = slice(0, n - 1, 2), slice(1, n, 2)
+    # The added 2 keeps the other axes from being paired with those of an exact half turn.
+    U, _, Vt = torch.linalg.svd(A[..., even, odd] + 2 * (~far[..., odd]).diag_embed())
+    half = (Q[..., even] * far[..., None, odd]) @ U @ Vt @ Q[..., odd].mT
+    return half - half.mT
+
+
+def log_through(w: Tensor, R: Tensor) -> Tensor:
+    """Gives w, a value of log at R, the derivatives of that branch."""
+    w, P = w.detach().double(), _nearest_rotation(R)
+    solve = _spectral_solver(w)
     for _ in range(CORRECTIONS):
         error = vee(exp(-w) @ P)
         w = w + solve(error - error.detach())
-    return _nan_unless_proper(w.to(R.dtype), R)
-
-
-def schur_log(R: Tensor) -> Tensor:
-    """The value of log for any n, from the planes that R turns, half turns included."""
-    n = R.shape[-1]
-    R = R.nan_to_num(0, 0, 0)
-    values, vectors = torch.linalg.eig(R)
-    # LAPACK lists conjugates side by side, and a stable sort keeps them so. Eigenvalues -1 go
-    # first, where any two span a half turn's plane, and eigenvalues 1 go last.
-    order = torch.where(values.imag == 0, values.real, 0).argsort(dim=-1, stable=True)
-    columns = torch.where(values.imag[..., None, :] < 0, vectors.imag, vectors.real)
-    Q = torch.linalg.qr(columns.take_along_dim(order[..., None, :], dim=-1)).Q
-    u, v = Q[..., 0 : n - 1 : 2], Q[..., 1::2]
-    Ru, Rv = R @ u, R @ v
-    angles = torch.atan2((v * Ru - u * Rv).sum(-2), (u * Ru + v * Rv).sum(-2))
-    return 2 * vee(v * angles[..., None, :] @ u.mT)
+    return w.to(R.dtype)
 
 
 def dexp(w: Tensor, v: Tensor) -> Tensor:
@@ -144,8 +172,8 @@ def bernoulli_series(terms: int) -> tuple[float, ...]:
     return tuple(map(float, series[1:]))
 
 
-def sine_series(shift: int) -> tuple[float, ...]:
-    """The series in t² of sin(t)/t, (1 - cos t)/t² and (t - sin t)/t³, for shifts 1, 2 and 3."""
+def _sine_series(shift: int) -> tuple[float, ...]:
+    """The series in t² of sin(t)/t for a shift of 1, and of (1 - cos t)/t² for 2."""
     return tuple((-1) ** k / math.factorial(2 * k + shift) for k in range(8))
 
 
@@ -168,6 +196,14 @@ def _even(
     for coefficient in reversed(series):
         total = total * near + coefficient
     return torch.where(small, total, closed_form(torch.where(small, SMALL, square).sqrt()))
+
+
+def _nearest_rotation(R: Tensor) -> Tensor:
+    """Newton-Schulz steps in float64, each of which squares the distance."""
+    P = R.double()
+    for _ in range(3):
+        P = 1.5 * P - 0.5 * P @ (P.mT @ P)
+    return P
 
 
 def _nan_unless_proper(result: Tensor, R: Tensor) -> Tensor:
