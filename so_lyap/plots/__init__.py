@@ -1,0 +1,1 @@
+"""Figures and the report. This package draws results, and computes none."""
