@@ -1,0 +1,132 @@
+"""A region of attraction: a system, a Lyapunov function V, and the level that V stays below."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from so_lyap.errors import InputError
+from so_lyap.graph import Graph, Kernel, evaluate
+from so_lyap.systems import Domain, System
+
+_CHUNK = 4096  # states whose hidden layers fit in the processor's cache
+
+
+@dataclass(frozen=True, eq=False)
+class Lyapunov:
+    #: z -> V on one sheet of the cover; see `Domain` for z.
+    graph: Graph
+    #: Whether V uses a chart, which makes the half turn a limit.
+    cut: bool = False
+
+
+class Sublevels:
+    """One V on its domain, for batches of float64 states z."""
+
+    def __init__(self, system: System, lyapunov: Lyapunov) -> None:
+        self.graph, self.domain = lyapunov.graph, Domain(system, lyapunov.cut)
+
+    @cached_property
+    def _kernels(self) -> dict[torch.dtype, Kernel]:
+        return {dtype: Kernel(self.graph, dtype) for dtype in (torch.float32, torch.float64)}
+
+    @torch.no_grad()
+    def value(self, z: Tensor, precision: torch.dtype = torch.float64) -> Tensor:
+        """V, the smaller of the sheets' values. `precision` is that of its network."""
+        kernel = self._kernels[precision]
+        values = []
+        for part in self.domain.fold(z).split(_CHUNK):
+            V = kernel(part)[:, 0]
+            two_sided = self.domain.two_sided
+            values.append(V.minimum(kernel(self.domain.mirror(part))[:, 0]) if two_sided else V)
+        return torch.cat(values)
+
+    def contains(self, z: Tensor, level: float) -> Tensor:
+        inside = self.domain.allows(self.domain.fold(z))
+        V = self.value(z[inside], torch.float32)
+        # Single precision settles all but the states within a percent of the level.
+        close = (V - level).abs() < 0.01 * level
+        V[close] = self.value(z[inside][close])
+        return inside.masked_scatter(inside, V < level)
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """The allowed states with V < level. R and x are in the user's frame and units."""
+
+    system: System
+    lyapunov: Lyapunov
+    level: float
+    proved_lyapunov: Lyapunov | None = None
+    proved_level: float | None = None
+
+    def value(self, R: Tensor, x: Tensor, proved: bool = False) -> Tensor:
+        """V, shape (...), differentiable, in the dtype and on the device of R."""
+        sublevels = self.sublevels(proved)
+        domain = sublevels.domain
+        z = domain.encode(*self._broadcast(R, x))
+        values = []
+        for part in z.reshape(-1, domain.size).split(16 * _CHUNK):
+            sheets = [part, domain.mirror(part)] if domain.two_sided else [part]
+            values.append(evaluate(sublevels.graph, torch.stack(sheets)).min(0).values)
+        return torch.cat(values).reshape(z.shape[:-1])
+
+    @torch.no_grad()
+    def contains(self, R: Tensor, x: Tensor, proved: bool = False) -> Tensor:
+        """Whether each state is within the limits with V below the level.
+
+        A matrix that is not a rotation, or a NaN, is outside. So is everything, for `proved`,
+        until a level is proved.
+        """
+        R, x = self._broadcast(R, x, torch.float64)
+        level = self.proved_level if proved else self.level
+        if not level:
+            return R.new_zeros(x.shape[:-1], dtype=torch.bool)
+        sublevels, n = self.sublevels(proved), self.system.n
+        answers = []
+        for turn, rest in zip(
+            R.reshape(-1, n, n).split(16 * _CHUNK),
+            x.reshape(-1, self.system.d).split(16 * _CHUNK),
+            strict=True,
+        ):
+            z = sublevels.domain.encode(turn.cpu(), rest.cpu())
+            answers.append(sublevels.contains(z, level) & _is_rotation(sublevels, turn.cpu(), z))
+        return torch.cat(answers).reshape(x.shape[:-1]).to(R.device)
+
+    def sublevels(self, proved: bool = False) -> Sublevels:
+        if proved and self.proved_level is None:
+            raise InputError("nothing is proved for this run yet. Run `so-lyap verify` on it.")
+        return self._proved if proved else self._tested
+
+    @cached_property
+    def _tested(self) -> Sublevels:
+        return Sublevels(self.system, self.lyapunov)
+
+    @cached_property
+    def _proved(self) -> Sublevels:
+        return Sublevels(self.system, self.proved_lyapunov or self.lyapunov)
+
+    def _broadcast(
+        self, R: Tensor, x: Tensor, dtype: torch.dtype | None = None
+    ) -> tuple[Tensor, Tensor]:
+        n, d = self.system.n, self.system.d
+        R = torch.as_tensor(R, dtype=dtype)
+        R = R if R.is_floating_point() else R.double()
+        x = torch.as_tensor(x, dtype=R.dtype, device=R.device)
+        if R.shape[-2:] != (n, n) or x.shape[-1:] != (d,):
+            raise InputError(
+                f"R and x have shapes {tuple(R.shape)} and {tuple(x.shape)}. "
+                f"This system needs (..., {n}, {n}) and (..., {d})."
+            )
+        batch = torch.broadcast_tensors(R[..., 0, 0], x[..., 0])[0].shape
+        return R.expand(*batch, n, n), x.expand(*batch, d)
+
+
+def _is_rotation(sublevels: Sublevels, R: Tensor, z: Tensor) -> Tensor:
+    """To within what a matrix typed to four digits can be."""
+    if sublevels.domain.cover.sheets == 2:
+        defect = sublevels.domain.decode(z)[0] - R
+    else:
+        defect = (R.mT @ R - torch.eye(R.shape[-1])).where(R.det()[:, None, None] > 0, 1)
+    return defect.abs().amax((1, 2)) < 1e-3
