@@ -124,6 +124,13 @@ class Domain:
         side = z[..., : self.cover.size] @ self.hemisphere.to(z)
         return z.where(side[..., None] >= 0, self.mirror(z))
 
+    def distance(self, z: Tensor, units: Tensor | None = None) -> Tensor:
+        """Roughly how many units the states lie from the target."""
+        units, m, k = self.scale if units is None else units, self.system.m, self.cover.size
+        turn = units[:m].mean().expand(k) * (0.5 if self.cover.sheets == 2 else 2**0.5)
+        distance: Tensor = ((z - self.target) / torch.cat([turn, units[m:]])).norm(dim=1)
+        return distance
+
     def sample(self, count: int, generator: torch.Generator) -> Tensor:
         """Uniform states within the box and the angle limits. Some may break other limits."""
         unit = torch.rand(count, 1 + self.system.d, generator=generator, dtype=torch.float64)
