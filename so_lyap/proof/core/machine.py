@@ -1,0 +1,239 @@
+"""Runs a program on Taylor models, and bounds its outputs on each cell."""
+
+import hashlib
+from collections.abc import Callable
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from so_lyap.proof.core import quadratic, taylor
+from so_lyap.proof.core.functions import exp
+from so_lyap.proof.core.lanes import WIDTH, Lanes, Rows, compiled, full, rows
+from so_lyap.proof.core.taylor import (
+    ADJOINT,
+    ALPHA,
+    BETA,
+    BLAME,
+    CENTRE,
+    DEVIATION,
+    LINEAR,
+    LOCAL,
+    SIZE,
+    TINY,
+    ULP,
+    UP,
+)
+
+type Array = NDArray[Any]
+
+
+class Op(IntEnum):
+    INPUT = 0  # the cell's next coordinate
+    AFFINE = 1  # this step and the next few: constant weights on earlier steps, plus constants
+    PRODUCT = 2
+    SMOOTH = 3  # one of `Function`
+    RAMP = 4  # max(a, k·a), where k is 0 or −1
+    KINK = 5  # the sign of a, where it does not make the result jump
+    JUMP = 6  # the sign of a, where it may
+    CHOICE = 7
+    UNIT = 8  # a, which is known to lie in [−1, 1] even where its formula is undefined
+    FADING = (
+        9  # a, which is known to be bᵖ with b ≥ 0 and p > 0, even where its formula is undefined
+    )
+
+
+# The columns of a step. SLOT is where its model starts, and NUMBER where its weights or its one
+# constant do. A to D are earlier steps. For AFFINE, A and B are instead the start and the length of
+# its list of arguments, and D is its number of results (0 in all but the first).
+OP, SLOT, NUMBER, A, B, C, D = range(7)
+# The rows reported for each output. Only UPPER is a bound; the others guide the search.
+UPPER, MIDDLE, SLACK, FAULT = range(4)
+
+
+@compiled
+def _affine(
+    steps: Array, i: int, terms: Array, weights: Array, models: Rows, traces: Rows, dims: int
+) -> None:
+    count, results = steps[i, B], steps[i, D]
+    slots, w = terms[1, steps[i, A] :], weights[steps[i, NUMBER] :]
+    stride = count + 1
+    for k in range(CENTRE, taylor.model_rows(dims)):
+        layer = models[k:]
+        for r in range(0, results - 3, 4):  # four at a time share each load
+            s0 = s1 = s2 = s3 = full(0.0)
+            for j in range(count):
+                x, at = layer[slots[j]], np.uint64(r * stride + j)
+                s0 = s0 + w[at] * x
+                s1 = s1 + w[at + np.uint64(stride)] * x
+                s2 = s2 + w[at + np.uint64(2 * stride)] * x
+                s3 = s3 + w[at + np.uint64(3 * stride)] * x
+            layer[steps[i + r, SLOT]], layer[steps[i + r + 1, SLOT]] = s0, s1
+            layer[steps[i + r + 2, SLOT]], layer[steps[i + r + 3, SLOT]] = s2, s3
+        for r in range(results - results % 4, results):
+            s0 = full(0.0)
+            for j in range(count):
+                s0 = s0 + w[np.uint64(r * stride + j)] * layer[slots[j]]
+            layer[steps[i + r, SLOT]] = s0
+    for r in range(results):
+        out, bias = models[steps[i + r, SLOT] :], w[r * stride + count]
+        out[CENTRE] = out[CENTRE] + bias
+        size, inherited = full(abs(bias)), full(0.0)
+        for j in range(count):
+            weight = abs(w[np.uint64(r * stride + j)])
+            size = size + weight * models[slots[j] + SIZE]
+            inherited = inherited + weight * models[slots[j] + DEVIATION]
+        # One more rounding than the sum has, as the weights are rounded fractions.
+        local = (count + 2) * ULP * size + TINY
+        traces[(i + r) * (BLAME + dims) + LOCAL] = np.where(size < np.inf, local, 0.0)
+        taylor.finish(out, dims, local + inherited)
+
+
+@compiled
+def _nonlinear(steps: Array, i: int, number: float, models: Rows, trace: Rows, dims: int) -> None:
+    op = steps[i, OP]
+    a, b = models[steps[steps[i, A], SLOT] :], models[steps[steps[i, B], SLOT] :]
+    a_or_b = full(0.0)
+    if op == Op.PRODUCT:
+        form = taylor.product(a, b)
+    elif op == Op.SMOOTH:
+        form = taylor.smooth(int(number), a)
+    elif op == Op.RAMP:
+        form = taylor.ramp(a, number)
+    elif op <= Op.JUMP:
+        form = taylor.sign(a, 1.0 if op == Op.KINK else np.inf)
+    elif op == Op.CHOICE:
+        test = models[steps[steps[i, D], SLOT] :]
+        form = taylor.choice(a, b, models[steps[steps[i, C], SLOT] :], test)
+        a_or_b = taylor.verdict(test)
+    else:
+        middle, radius = full(0.0), full(1.0)
+        if op == Op.FADING:
+            middle = radius = 0.5 * exp(number * np.log(b[SIZE])) * UP
+        a_or_b = np.where(a[DEVIATION] < radius, full(1.0), -1.0)
+        keep = np.maximum(a_or_b, 0.0)
+        c = np.where(a_or_b > 0.0, a[CENTRE], middle)
+        form = c, keep, full(0.0), full(0.0), (1.0 - keep) * radius
+    taylor.combine(models[steps[i, SLOT] :], trace, dims, a, b, form, a_or_b)
+
+
+@compiled
+def _deviation(
+    steps: Array, last: int, terms: Array, weights: Array, traces: Rows, dims: int, blame: Rows
+) -> Lanes:
+    """The sum of |adjoint|·LOCAL over all steps. Errors that reach `last` by two ways can cancel."""
+    stride = BLAME + dims
+    adjoints = traces[ADJOINT:]
+    for i in range(len(steps)):
+        adjoints[i * stride] = full(1.0 if i == last else 0.0)
+    for k in range(dims):
+        blame[k] = full(0.0)
+    total = full(0.0)
+    for i in range(last, -1, -1):
+        trace = traces[i * stride :]
+        adjoint = trace[ADJOINT]
+        total = total + abs(adjoint) * trace[LOCAL]
+        if steps[i, OP] == Op.AFFINE:
+            count, args, w = steps[i, B], terms[0, steps[i, A] :], weights[steps[i, NUMBER] :]
+            for j in range(count if steps[i, D] else 0):
+                gathered = adjoints[args[j] * stride]
+                for r in range(steps[i, D]):
+                    weight = w[np.uint64(r * (count + 1) + j)]
+                    gathered = gathered + weight * adjoints[(i + r) * stride]
+                adjoints[args[j] * stride] = gathered
+        elif steps[i, OP] != Op.INPUT:
+            a, b = steps[i, A] * stride, steps[i, B] * stride
+            adjoints[a] = adjoints[a] + adjoint * trace[ALPHA]
+            adjoints[b] = adjoints[b] + adjoint * trace[BETA]
+            for k in range(dims):
+                blame[k] = blame[k] + abs(adjoint) * trace[BLAME + k]
+    return total
+
+
+@compiled
+def _multiplier(total: Rows, condition: Rows, dims: int) -> Lanes:
+    """A μ ≥ 0 that tends to make the maximum of total + μ·condition small. Any μ ≥ 0 is sound."""
+    best, lowest = full(0.0), full(np.inf)
+    rest = condition[CENTRE] + 0.7 * condition[taylor.CURVE] + condition[DEVIATION]
+    for i in range(-1, dims):
+        mu = full(0.0) if i < 0 else -total[LINEAR + i] / condition[LINEAR + i]
+        mu = np.where((mu > 0.0) & (mu < taylor.HUGE), mu, 0.0)
+        estimate = np.where(mu > 0.0, mu * rest, 0.0)
+        for k in range(LINEAR, LINEAR + dims):
+            estimate = estimate + abs(total[k] + mu * condition[k])
+        best = np.where(estimate < lowest, mu, best)
+        lowest = np.where(estimate < lowest, estimate, lowest)
+    return best
+
+
+@compiled
+def _conditional(steps: Array, outputs: Array, models: Rows, dims: int, scratch: Rows) -> Lanes:
+    """An upper bound of the first output, on the part of the cell where no other is negative."""
+    count = taylor.model_rows(dims)
+    total, first = scratch, models[steps[outputs[0], SLOT] :]
+    for k in range(count):
+        total[k] = first[k]
+    slack = first[DEVIATION] + ULP * first[SIZE] * len(outputs)
+    for output in outputs[1:]:
+        condition = models[steps[output, SLOT] :]
+        mu = _multiplier(total, condition, dims)
+        for k in range(CENTRE, count):
+            total[k] = total[k] + mu * condition[k]
+        error = condition[DEVIATION] + ULP * condition[SIZE] * len(outputs)
+        slack = slack + np.where(mu > 0.0, mu * error + TINY, 0.0)
+    return quadratic.maximum(total, dims, scratch[count:]) + slack * UP
+
+
+def _kernel(source: str) -> Callable[..., None]:
+    @numba.njit(nogil=True, cache=True, error_model="numpy", _nrt=False)
+    def run(
+        steps: Array,
+        terms: Array,
+        weights: Array,
+        outputs: Array,
+        dims: int,
+        cells: Array,
+        report: Array,
+        work: tuple[Array, Array, Array],
+    ) -> None:
+        assert source  # numba's cache watches only this file, and the values that `run` closes over
+        models, traces, scratch = rows(work[0]), rows(work[1]), rows(work[2])
+        for block in range(len(cells)):
+            cell, place = rows(cells[block]), full(0.0)
+            for i in range(len(steps)):
+                trace = traces[i * (BLAME + dims) :]
+                if steps[i, OP] == Op.INPUT:
+                    low, high = cell[i], cell[cells.shape[2] + i]
+                    taylor.coordinate(models[steps[i, SLOT] :], trace, dims, low, high, place)
+                    place = np.where(low < high, place + 1.0, place)
+                elif steps[i, OP] != Op.AFFINE:
+                    _nonlinear(steps, i, weights[steps[i, NUMBER]], models, trace, dims)
+                elif steps[i, D]:
+                    _affine(steps, i, terms, weights, models, traces, dims)
+            found = rows(report[block])
+            for k in range(len(outputs)):
+                out, entry = models[steps[outputs[k], SLOT] :], found[1 + k * (FAULT + dims) :]
+                summed = _deviation(steps, outputs[k], terms, weights, traces, dims, entry[FAULT:])
+                # The adjoints' own rounding costs a small part of the plain forward bound.
+                slack = summed * UP + 2.0**-28 * out[DEVIATION]
+                out[DEVIATION] = np.where(slack < out[DEVIATION], slack, out[DEVIATION])
+                entry[UPPER] = quadratic.maximum(out, dims, scratch) + out[DEVIATION] * UP
+                entry[MIDDLE], entry[SLACK] = out[CENTRE], out[DEVIATION]
+            found[0] = _conditional(steps, outputs, models, dims, scratch)
+
+    return run
+
+
+_SOURCES = sorted(Path(__file__).parent.glob("*.py"))
+run = _kernel(hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest())
+
+
+def workspace(slots: int, steps: int, dims: int) -> tuple[Array, ...]:
+    model = taylor.model_rows(dims)
+    sizes = (slots * model, steps * (BLAME + dims), model + quadratic.scratch_rows(dims))
+    arrays = [np.zeros(size * WIDTH + 8) for size in sizes]
+    # A vector that straddles two cache lines takes twice as long to load.
+    return tuple(array[-array.ctypes.data // 8 % 8 :][: len(array) - 8] for array in arrays)

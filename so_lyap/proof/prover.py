@@ -1,0 +1,219 @@
+"""Branch and bound for one V: examines cells, forecasts their number, and notes what blocks it."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from so_lyap.graph import evaluate
+from so_lyap.proof.core.claims import Claim, Problem
+from so_lyap.proof.core.equilibrium import prove_core
+from so_lyap.proof.core.ledger import Ledger, examine, halve
+from so_lyap.proof.core.machine import Array
+from so_lyap.proof.core.program import Bounds
+from so_lyap.proof.splitting import MOST_HALVINGS, best_sides, relative_widths, widest_sides
+from so_lyap.region import Lyapunov
+from so_lyap.systems import Domain, System
+
+_BATCH = 2048  # cells for each thread at a time
+_MOST_THREADS = 64
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """A state that no proved region can hold."""
+
+    claim: str
+    #: z, on the sheet of the cover where it was found.
+    state: tuple[float, ...]
+    value: float
+    #: True if the claim is false there. Otherwise the bounds fail there, as they do at a jump.
+    violation: bool
+    #: Whether the bounds are finite there.
+    regular: bool = True
+
+
+class Prover:
+    """Levels here are values of log V, but for `proved_level`."""
+
+    def __init__(self, system: System, lyapunov: Lyapunov) -> None:
+        self.system, self.lyapunov = system, lyapunov
+        problem = Problem(system, lyapunov.graph, lyapunov.cut)
+        units = Domain(system).scale.numpy()
+        # A quaternion's coordinate moves half as far as its angle.
+        self.scale = units if system.n == 2 else np.concatenate([[0.5] * 4, units[3:]])
+        self.core = prove_core(problem, self.scale)
+        self.obstacle: Obstacle | None = None
+        self.cells = 0
+        self.ledgers: list[Ledger] = []
+        self._random = np.random.default_rng(0)
+        if self.core is None:
+            return
+        core_width = relative_widths(self.core.box[None], self.scale).max()
+        self._narrowest = min(2.0**-22, core_width * 2.0**-8)
+        for index, claim in enumerate(problem.claims()):
+            dims = claim.program.dims
+            halvings = min(3 * dims + 4, 16) - len(claim.roots).bit_length() - (4 if index else 0)
+            sides = widest_sides(claim.roots, self.scale, max(halvings, 1))
+            self.ledgers.append(Ledger.start(claim, None if index else self.core.box, sides))
+
+    @property
+    def level(self) -> float:
+        return min((ledger.level for ledger in self.ledgers), default=-math.inf)
+
+    @property
+    def proved_level(self) -> float | None:
+        """The conditions hold wherever V is below this."""
+        level = math.exp(min(self.level, 600)) * (1 - 2.0**-40)
+        return level if self.core and level > max(self.core.floor, 1e-200) else None
+
+    @property
+    def ceiling(self) -> float:
+        if self.obstacle is None:
+            return math.inf
+        return math.log(self.obstacle.value) if self.obstacle.value > 0 else -math.inf
+
+    def restart(self) -> None:
+        """Abandons the tiles under way, so that a lower goal can skip some."""
+        self.ledgers = [replace(ledger, stack=()) for ledger in self.ledgers]
+
+    def step(self, goal: float, threads: int, run: Callable[..., Any] = map) -> None:
+        """Examines one batch of cells of the first claim that is short of the goal."""
+        index, ledger = next((k, each) for k, each in enumerate(self.ledgers) if each.level < goal)
+        if not ledger.stack:
+            ledger = ledger.visit(ledger.levels < goal)
+        seen: list[int] = []
+        found: list[Obstacle] = []
+
+        def advise(cells: Array, bounds: Bounds, levels: Array) -> Array:
+            seen.append(len(cells))
+            return self._advise(ledger.claim, goal, found, cells, bounds, levels)
+
+        threads = min(threads, _MOST_THREADS)
+        self.ledgers[index] = ledger.advance(_BATCH * threads, threads, advise, run)
+        self.cells += sum(seen)
+        self._note(found)
+
+    def forecast(self, goal: float, beam: int, most: float) -> float:
+        """About how many cells the goal needs, from a weighted sample of each generation.
+
+        It is infinite if that is more than `most`, or if an obstacle turns up below the goal.
+        """
+        total = 0.0
+        for index, ledger in enumerate(self.ledgers):
+            size = max(beam // 8, 48) if index else beam
+            cells = ledger.tiles[ledger.levels < goal]
+            weights, promise = np.ones(len(cells)), np.ones(len(cells))
+            first = 8  # the tiles differ most in cost, so more of them are drawn
+            while len(cells):
+                cells, weights = self._thin(cells, weights, promise, size * first)
+                total, first = total + weights.sum(), 1
+                found: list[Obstacle] = []
+                bounds, levels = examine(ledger.claim, cells, ledger.exempt)
+                sides = self._advise(ledger.claim, goal, found, cells, bounds, levels)
+                self._note(found)
+                if total > most or self.ceiling <= goal:
+                    return math.inf
+                cells, parents = halve(cells, sides)
+                weights, promise = weights[parents], _difficulty(bounds, goal)[parents]
+        return total
+
+    def search_near(self, obstacle: Obstacle, goal: float, most: int) -> None:
+        """Looks for violations of every claim in shrinking boxes around a state."""
+        centre = self._coordinates(obstacle.state)
+        for ledger in self.ledgers:
+            roots = ledger.claim.roots[:, None]
+            radii = np.outer(0.25 ** np.arange(1, 11), self.scale)
+            low, high = (
+                np.maximum(roots[:, :, 0], centre - radii),
+                np.minimum(roots[:, :, 1], centre + radii),
+            )
+            flat = (roots[:, :, 0] == roots[:, :, 1]) & (low == high)
+            cells = np.stack([low, high], 2)[((low < high) | flat).all(2)]
+            examined = 0
+            while len(cells) and examined < most and self.ceiling > goal:
+                found: list[Obstacle] = []
+                bounds, levels = examine(ledger.claim, cells, ledger.exempt)
+                sides = self._advise(ledger.claim, goal, found, cells, bounds, levels)
+                self._note([each for each in found if each.violation])
+                examined += len(cells)
+                cells = halve(cells, sides)[0]
+                gaps = np.maximum(cells[:, 0] - centre, centre - cells[:, 1]).clip(0) / self.scale
+                sizes = relative_widths(cells, self.scale).max(1)
+                cells = cells[np.argsort(gaps.max(1) / sizes)[:256]]
+
+    def _thin(self, cells: Array, weights: Array, promise: Array, size: int) -> tuple[Array, Array]:
+        """An unbiased sample of about `size` cells, which favours the promising ones."""
+        if len(cells) <= size:
+            return cells, weights
+        chance = np.minimum(size * weights * promise / (weights @ promise), 1)
+        kept = np.diff(np.floor(chance.cumsum() + self._random.random()), prepend=0) > 0
+        return cells[kept], weights[kept] / chance[kept]
+
+    def _advise(
+        self,
+        claim: Claim,
+        goal: float,
+        found: list[Obstacle],
+        cells: Array,
+        bounds: Bounds,
+        levels: Array,
+    ) -> Array:
+        short = levels < goal
+        stuck = short & (relative_widths(cells, self.scale).max(1) < self._narrowest)
+        suspect = short & (bounds.middle[:, 1:] > 0).all(1) & (-bounds.middle[:, 0] < goal)
+        if stuck.any():
+            found.append(self._obstacle(claim, cells[stuck].mean(1), sure=False))
+        elif suspect.any():
+            lowest = np.argsort(-bounds.middle[suspect, 0])[:16]
+            points = cells[suspect][lowest].mean(1)
+            there = claim.program.bound(np.stack([points, points], 1))
+            if (broken := (there.middle > there.slack)[:, 1:].all(1)).any():
+                found.append(self._obstacle(claim, points[broken], sure=True))
+        sides = np.full((len(cells), MOST_HALVINGS), -1)
+        if (split := short & ~stuck).any():
+            chosen = best_sides(cells[split], bounds.select(split), goal, self.scale)
+            sides[split, : chosen.shape[1]] = chosen
+        return sides
+
+    def _obstacle(self, claim: Claim, points: Array, sure: bool) -> Obstacle:
+        """The lowest of these points."""
+        states = self._states(points)
+        values = evaluate(self.lyapunov.graph, torch.from_numpy(states))[:, 0].nan_to_num(0)
+        lowest = int(values.argmin())
+        point = points[lowest]
+        there = claim.program.bound(np.stack([point, point])[None])
+        near = claim.program.bound((point + np.outer([-1, 1], self.scale) * self._narrowest)[None])
+        violation = sure or bool(there.middle[0, 1] > there.slack[0, 1])
+        regular = violation or bool(np.isfinite(near.upper[0, 1]))
+        state = tuple(states[lowest].tolist())
+        return Obstacle(claim.name, state, float(values[lowest]), violation, regular)
+
+    def _note(self, found: Sequence[Obstacle]) -> None:
+        known = [*found, *filter(None, [self.obstacle])]
+        self.obstacle = min(known, key=lambda each: each.value, default=None)
+
+    def _states(self, points: Array) -> Array:
+        p, x = np.split(points, [-self.system.d], 1)
+        if self.system.n == 2:
+            half = (p - self.system.target_rotvec[0]) / 2
+            return np.hstack([np.cos(half), np.sin(half), x])
+        return np.hstack([p / np.linalg.norm(p, axis=1, keepdims=True), x])
+
+    def _coordinates(self, state: Sequence[float]) -> Array:
+        a, x = np.split(np.array(state), [-self.system.d])
+        if self.system.n == 2:
+            return np.array([self.system.target_rotvec[0] + 2 * math.atan2(a[1], a[0]), *x])
+        return np.concatenate([a / abs(a).max(), x])
+
+
+def _difficulty(bounds: Bounds, goal: float) -> Array:
+    """Grows with the number of cells that each cell will end in."""
+    with np.errstate(all="ignore"):
+        margin = -bounds.middle
+        margin[:, 0] -= goal
+        shortfall = np.where(margin > 0, bounds.slack / margin, np.inf).min(1)
+    return np.nan_to_num(shortfall, posinf=8).clip(1, 8)
