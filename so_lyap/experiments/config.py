@@ -160,7 +160,7 @@ def _assign(values: dict[str, Any], key: str, value: Any, config: Config) -> boo
             return False
         if depth < len(path):
             place = place[step]
-    if isinstance(place[step], dict):
+    if isinstance(place[step], dict) and value is not None:
         raise InputError(f"{key} has keys of its own. Set one of: {', '.join(place[step])}.")
     place[step] = copy.deepcopy(value)
     return True
@@ -169,7 +169,7 @@ def _assign(values: dict[str, Any], key: str, value: Any, config: Config) -> boo
 def _no_place(key: str, config: Config) -> str:
     group = key.partition(".")[0]
     names = {config.family: config.values[config.family]} | config.names
-    if group in GROUPS - config.values.keys() or config.values.get(group, True) is None:
+    if group in GROUPS - config.names.keys() - {config.family}:
         setting = " ".join(f"{group}={name}" for group, name in names.items() if group != "system")
         return f"{key} has no effect with {setting}. Leave it out."
     known = keys(config)

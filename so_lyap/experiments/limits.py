@@ -9,10 +9,20 @@ from so_lyap.experiments.typed import as_number
 MOST = {
     "system.n": 10,
     "model.widths": 1024,
+    "widths": 1024,
+    "dexp.terms": 50,
+    "method.steps": 10_000_000,
+    "method.batch": 65_536,
+    "method.examples": 2_000_000,
+    "method.members": 16,
+    "paper.batch": 65_536,
+    "audit.starts": 10_000_000,
+    "audit.samples": 1_000_000,
 }
 # The most entries in a list.
 LONGEST = {
     "model.widths": 8,
+    "widths": 8,
     "system.bounds": 64,
 }
 

@@ -9,7 +9,7 @@ KINDS = {
         "roa": "so_lyap.experiments.roa:Roa",
     },
     "reproduction": {
-        "lyapunov": "so_lyap.experiments.reproduce_lyapunov:Lyapunov",
+        "lyapunov": "so_lyap.experiments.reproduce_lyapunov:LyapunovFigure",
     },
     "system": {
         "pendulum": "so_lyap.systems:Pendulum",

@@ -104,6 +104,10 @@ def finish_sweep(sweep: RunFolder) -> tuple[list[str], bool]:
         return summarise(sweep, entries)
 
 
+def resummarise(sweep: RunFolder) -> None:
+    summarise(sweep, sweep.read(MANIFEST, _plan)[0])
+
+
 def _plan(manifest: dict[str, Any]) -> tuple[list[dict[str, Any]], dict[str, Any], int]:
     entries = [
         {"folder": str(index), "settings": dict(job["settings"]), "refused": job["refused"]}

@@ -92,6 +92,8 @@ def _convert(key: str, value: Any, hint: Any) -> Any:
         for option in arguments:
             try:
                 return _convert(key, value, option)
+            except InputError:
+                raise
             except TypeError, ValueError, KeyError:
                 continue
     elif origin is Literal:

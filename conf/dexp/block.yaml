@@ -1,0 +1,3 @@
+# The block exponential: exact, O(n⁵)
+kind: dexp
+mode: block

@@ -1,0 +1,3 @@
+# The Bernoulli series: cheap, and inexact at large angles
+kind: dexp
+mode: series

@@ -1,0 +1,3 @@
+# By diagonalisation: exact, O(n³)
+kind: dexp
+mode: spectral

@@ -1,0 +1,2 @@
+# Adversarial training for the largest region that survives the audit
+kind: default

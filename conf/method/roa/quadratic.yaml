@@ -1,0 +1,2 @@
+# The quadratic V with the largest region, as a baseline
+kind: quadratic

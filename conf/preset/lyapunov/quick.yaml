@@ -1,0 +1,5 @@
+# A first look, in seconds
+method:
+  default: {steps: 600, examples: 10000}
+paper: {steps: 500}
+audit: {starts: 8000, samples: 10000}

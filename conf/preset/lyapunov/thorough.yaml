@@ -1,0 +1,4 @@
+# About ten minutes
+method:
+  default: {steps: 24000}
+paper: {steps: 20000}

@@ -1,0 +1,3 @@
+# Inverted pendulum with a weak motor, on SO(2): 2 states
+kind: pendulum
+n: 2

@@ -1,0 +1,3 @@
+# Inverted pendulum with a weak motor, on SO(3): 6 states
+kind: pendulum
+n: 3

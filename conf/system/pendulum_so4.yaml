@@ -1,0 +1,3 @@
+# Inverted pendulum with a weak motor, on SO(4): 12 states
+kind: pendulum
+n: 4

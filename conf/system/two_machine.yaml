@@ -1,0 +1,2 @@
+# The swing equation of two generators, on SO(2) × R
+kind: two_machine

@@ -1,0 +1,1 @@
+"""Worked systems in SI units, which `so-lyap new` copies."""
