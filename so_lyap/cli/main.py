@@ -21,6 +21,7 @@ COMMANDS = {
     "plot": "draw a run's figures again, with other slices if asked",
     "evaluate": "audit a run again, with a new seed or more effort",
     "query": "say of each state whether it is inside a run's region",
+    "predict": "apply a trained ResNet to a table",
     "resume": "finish an interrupted run or sweep",
     "new": "write a commented, runnable system of your own",
     "completion": "print the shell code that turns on Tab completion",

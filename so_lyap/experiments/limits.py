@@ -8,6 +8,10 @@ from so_lyap.experiments.typed import as_number
 # The largest value of a key, or of each entry if it is a list.
 MOST = {
     "system.n": 10,
+    "n": 10,
+    "model.layers": 1000,
+    "data.train_samples": 3_000_000,
+    "data.test_samples": 3_000_000,
     "model.widths": 1024,
     "widths": 1024,
     "dexp.terms": 50,

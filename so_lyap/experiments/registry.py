@@ -6,9 +6,11 @@ a YAML file there is a choice, which names one of these as its `kind` and sets s
 
 KINDS = {
     "experiment": {
+        "resnet": "so_lyap.experiments.resnet:ResNet",
         "roa": "so_lyap.experiments.roa:Roa",
     },
     "reproduction": {
+        "resnets": "so_lyap.experiments.resnet_study:ResNetStudy",
         "lyapunov": "so_lyap.experiments.reproduce_lyapunov:LyapunovFigure",
     },
     "system": {
@@ -26,6 +28,16 @@ KINDS = {
     "model/roa": {
         "group": "so_lyap.roa:GroupModel",
         "log": "so_lyap.roa:LogModel",
+    },
+    "method/resnet": {
+        "default": "so_lyap.resnet.marquardt:Marquardt",
+        "paper": "so_lyap.resnet.sgd:Sgd",
+    },
+    "model/resnet": {
+        "manifold": "so_lyap.resnet.models:ManifoldModel",
+        "classical": "so_lyap.resnet.models:ClassicalModel",
+        "mlp": "so_lyap.resnet.models:MlpModel",
+        "no_change": "so_lyap.resnet.models:NoChangeModel",
     },
     "dexp": {
         "dexp": "so_lyap.roa:Dexp",

@@ -9,6 +9,7 @@ from so_lyap.runs.folder import RunFolder
 
 # For each kind of run, a function of its RunFolder.
 LOADERS = {
+    "resnet": "so_lyap.runs.resnet:load_predictor",
     "roa": "so_lyap.runs.roa:load_region",
 }
 

@@ -29,14 +29,16 @@ class CsvOutput:
             if error is None:
                 shutil.copyfileobj(text, self._stream, 1 << 20)
 
-    def write(self, rows: Rows, added: Mapping[str, Tensor]) -> None:
-        """Adds a tensor of shape (rows,) for each name. NaN becomes an empty cell."""
+    def write(self, rows: Rows, added: Mapping[str, Tensor | pl.Series]) -> None:
+        """Adds a column for each name. NaN becomes an empty cell."""
         if not self._started:
             self._started = True
             header = pl.DataFrame([_header(rows.names, list(added))], orient="row")
             self._append(pl.DataFrame([_as_text(name) for name in header]))
         columns = [
-            pl.Series(f"added {name}", values.detach().cpu().numpy(), nan_to_null=True)
+            values.alias(f"added {name}")
+            if isinstance(values, pl.Series)
+            else pl.Series(f"added {name}", values.detach().cpu().numpy(), nan_to_null=True)
             for name, values in added.items()
         ]
         self._append(pl.DataFrame([*map(_as_text, rows.cells), *columns]))

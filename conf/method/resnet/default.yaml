@@ -1,0 +1,2 @@
+# Levenberg–Marquardt, with a validation split
+kind: default

@@ -1,0 +1,2 @@
+# The classical ResNet on the flattened state, which leaves the manifold
+kind: classical

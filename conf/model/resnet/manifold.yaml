@@ -1,0 +1,2 @@
+# The paper's ResNet, whose layers stay on the manifold
+kind: manifold

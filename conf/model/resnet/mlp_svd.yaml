@@ -1,0 +1,3 @@
+# An MLP that ends in the nearest rotation, for SO(n)
+kind: mlp
+head: svd

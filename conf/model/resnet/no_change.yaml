@@ -1,0 +1,2 @@
+# Predicts its input
+kind: no_change

@@ -1,0 +1,3 @@
+# The classical ResNet, projected onto the manifold
+kind: classical
+projected: true

@@ -1,0 +1,2 @@
+# Five seeds
+seeds: 5
