@@ -22,6 +22,7 @@ COMMANDS = {
     "evaluate": "audit a run again, with a new seed or more effort",
     "query": "say of each state whether it is inside a run's region",
     "predict": "apply a trained ResNet to a table",
+    "export": "write a run's region as a C header or an ONNX model",
     "resume": "finish an interrupted run or sweep",
     "new": "write a commented, runnable system of your own",
     "completion": "print the shell code that turns on Tab completion",
