@@ -9,4 +9,5 @@ hydra:
   job:
     name: so-lyap
   sweep:
+    dir: .launcher
     subdir: ""

@@ -1,6 +1,5 @@
 """`so-lyap evaluate`: another audit of a finished run."""
 
-import math
 from argparse import ArgumentParser, Namespace
 
 from so_lyap.errors import InputError
@@ -8,6 +7,8 @@ lazy from so_lyap.experiments.evaluate import evaluate
 lazy from so_lyap.experiments.limits import check_limits
 lazy from so_lyap.experiments.overrides import parse_overrides
 lazy from so_lyap.runs.folder import RunFolder
+
+MOST_EFFORT = 100
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,8 +24,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    if not 0 < arguments.effort < math.inf:
-        raise InputError(f"--effort is {arguments.effort:g}. Give a positive factor, such as 10.")
+    if not 0 < arguments.effort <= MOST_EFFORT:
+        raise InputError(
+            f"--effort is {arguments.effort:g}. Give a factor above 0, up to {MOST_EFFORT}."
+        )
     settings = {key: value for key, [value] in parse_overrides(arguments.overrides).items()}
     if arguments.seed is not None:
         settings["seed"] = arguments.seed

@@ -69,6 +69,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return arguments.handler(arguments) or 0
     except InputError as error:
         return fail(error, 2)
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Python would flush the rest at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except (WorkError, OSError, MemoryError) as error:
         return fail(error, 1)
     except KeyboardInterrupt as error:

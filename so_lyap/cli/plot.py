@@ -37,7 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     pairs = (word.partition("=") for word in arguments.at)
-    at = {name: typed.convert(f"--at {name}", value or None, float) for name, _, value in pairs}
+    at = {name: typed.convert(f"--at {name}", value or "empty", float) for name, _, value in pairs}
     out = arguments.out
     if out and not (out.suffix.lower() in FORMATS and out.parent.is_dir()):
         raise InputError(f"--out {out} must be a {', '.join(FORMATS)} file in an existing folder.")

@@ -26,21 +26,24 @@ def evaluate(folder: RunFolder, settings: dict[str, Any], factor: float) -> list
         seed, effort = _plan(folder, settings, factor, len(earlier))
         found = audited(run.system, run.lyapunov, effort, Context(seed))
         before, after = run.result["level"], found["level"]
-        if after < before:
+        violation = found["violation"]
+        refuted = bool(violation) and violation["value"] < before
+        # Two audits that reach the same violation differ in the last digits.
+        lower = refuted or after < 0.99 * before
+        if lower:
             kept = ("guarantee", "proved_level") if run.result["proved_level"] else ()
             folder.update_result(**{key: found[key] for key in found if key not in kept})
         folder.write(LOG, [*earlier, {"seed": seed, "audit": asdict(effort), "found": found}])
-        if after < before:
+        if lower:
             redraw(folder)
-    violation = found["violation"]
-    if after >= before:
+    if not lower:
         verdict = f"found nothing against the level {before:.6g}, which stands."
-    elif violation and violation["value"] < before:
+    elif refuted:
         where = ", ".join(f"{key} = {_short(violation[key])}" for key in ("rotvec", "x"))
         verdict = f"found a violation inside the region: {violation['cause']} at {where}."
     else:
-        verdict = "supports only a lower level."
-    lowered = f" The level is lowered from {before:.6g} to {after:.6g}." * (after < before)
+        verdict = "found too little margin at that level."
+    lowered = f" The level is lowered from {before:.6g} to {after:.6g}." * lower
     opening = f"An audit with seed {seed} and {effort.starts:,} starts"
     return [f"{opening} {verdict}{lowered}", *closing_lines(RoaRun(folder))]
 

@@ -1,9 +1,11 @@
 """Hydra's launchers, used to finish the stored jobs of a sweep side by side."""
 
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import chdir, redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,6 @@ from typing import Any
 lazy import hydra
 lazy from hydra._internal.callbacks import Callbacks
 lazy from hydra.core.global_hydra import GlobalHydra
-lazy from hydra.core.override_parser.types import Quote, QuotedString
 lazy from hydra.core.plugins import Plugins
 lazy from hydra.errors import HydraException
 lazy from hydra.types import HydraContext
@@ -43,7 +44,7 @@ class Launcher:
                 f"There is no launcher named {self.name}. The choices are: {', '.join(EXTRAS)}."
             )
         with hydra.initialize_config_module(catalog.PACKAGE, version_base="1.3"):
-            self.options = self._compose(Path()).hydra.launcher
+            self.options = self._compose().hydra.launcher
 
     def threads(self, jobs: int) -> int | None:
         """Each job's share of the cores; None leaves torch's own choice."""
@@ -63,11 +64,15 @@ class Launcher:
         # submitit's local mode starts all that it is given at once.
         local = self.name == "submitit_local"
         size = max(1, (os.process_cpu_count() or 1) // threads) if local else len(jobs)
-        with hydra.initialize_config_module(catalog.PACKAGE, version_base="1.3"):
-            config = self._compose(sweep.resolve())
+        with (
+            hydra.initialize_config_module(catalog.PACKAGE, version_base="1.3"),
+            redirect_stdout(sys.stderr),  # where submitit's log belongs
+            chdir(sweep),  # so that Hydra never has to parse the user's path
+        ):
+            config = self._compose()
             launcher = Plugins.instance().instantiate_launcher(
                 HydraContext(GlobalHydra.instance().config_loader(), Callbacks(config)),
-                partial(finish_apart, sweep.resolve(), threads),
+                partial(finish_apart, Path.cwd(), threads),
                 config,
             )
             for start in range(0, len(jobs), size):
@@ -76,10 +81,8 @@ class Launcher:
                 except Exception as error:
                     raise WorkError(f"The {self.name} launcher stopped: {error}") from error
 
-    def _compose(self, sweep: Path) -> DictConfig:
-        # Hydra would read `${` in a path as an interpolation.
-        place = QuotedString(str(sweep / ".launcher").replace("${", r"\${"), Quote.single)
-        overrides = [f"hydra/launcher={self.name}", f"hydra.sweep.dir={place.with_quotes()}"]
+    def _compose(self) -> DictConfig:
+        overrides = [f"hydra/launcher={self.name}"]
         try:
             config = hydra.compose("launch", overrides, return_hydra_config=True)
         except HydraException:
@@ -99,6 +102,27 @@ class Launcher:
         if config.hydra.launcher.get("n_jobs") == 0:
             raise InputError("hydra.launcher.n_jobs=0 runs nothing. Use -1 for every core.")
         return config
+
+
+def take_launcher(values: dict[str, list[Any]]) -> dict[str, Any]:
+    """Removes the launcher's settings from parsed overrides."""
+    settings = {}
+    for key in [key for key in values if key.startswith("hydra")]:
+        [settings[key], *others] = values.pop(key)
+        if others:
+            raise InputError(f"{key} cannot be swept. Give it one value.")
+    return settings
+
+
+def require_inert(stored: dict[str, Any]) -> None:
+    """Slurm's settings end up in a shell script, and nothing in a folder may be executed."""
+    for key, value in stored.items():
+        plain = key.count(".") <= 2 and re.fullmatch(r"[\w.,:/@+-]*", str(value))
+        if stored.get("hydra/launcher") == "submitit_slurm" and not plain:
+            raise InputError(
+                f"{key} is not taken from a stored sweep, since it could run commands. Repeat "
+                "the launcher's settings: so-lyap resume SWEEP hydra/launcher=submitit_slurm ..."
+            )
 
 
 def finish_apart(sweep: Path, threads: int, config: DictConfig) -> None:

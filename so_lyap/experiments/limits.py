@@ -1,5 +1,6 @@
 """Limits of size, checked before torch is imported, so that a refusal is quick and small."""
 
+import os
 from typing import Any
 
 from so_lyap.errors import InputError
@@ -29,6 +30,8 @@ LONGEST = {
     "widths": 8,
     "system.bounds": 64,
 }
+# The most bytes in the file that a key names.
+LARGEST_FILE = {"data.path": 2 * 10**9}
 
 
 def check_limits(values: dict[str, Any], prefix: str = "") -> None:
@@ -37,6 +40,10 @@ def check_limits(values: dict[str, Any], prefix: str = "") -> None:
         if isinstance(value, dict):
             check_limits(value, f"{key}.")
             continue
+        if key in LARGEST_FILE and _size(str(value)) > LARGEST_FILE[key]:
+            raise InputError(
+                f"{value} is past the limit of {LARGEST_FILE[key] / 1e9:g} GB. Thin or split it."
+            )
         entries = value if isinstance(value, list) else [value]
         if len(entries) > LONGEST.get(key, len(entries)):
             raise InputError(
@@ -49,3 +56,7 @@ def check_limits(values: dict[str, Any], prefix: str = "") -> None:
                 continue  # Not a number: its type's check will say so.
             if too_large:
                 raise InputError(f"{key}={entry} is past the limit. Use at most {MOST[key]:,}.")
+
+
+def _size(path: str) -> int:
+    return os.path.getsize(path) if os.path.isfile(path) else 0

@@ -12,6 +12,7 @@ KINDS = {
     "reproduction": {
         "resnets": "so_lyap.experiments.resnet_study:ResNetStudy",
         "lyapunov": "so_lyap.experiments.reproduce_lyapunov:LyapunovFigure",
+        "dexp": "so_lyap.experiments.reproduce_dexp:DexpFigure",
     },
     "system": {
         "pendulum": "so_lyap.systems:Pendulum",

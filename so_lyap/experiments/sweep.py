@@ -10,7 +10,7 @@ from typing import Any
 from so_lyap.errors import InputError, WorkError
 from so_lyap.experiments.config import Config, resolve
 from so_lyap.experiments.jobs import Job, claiming, finish, is_finished, resumable, versions
-from so_lyap.experiments.launch import FAILURE, Launcher
+from so_lyap.experiments.launch import FAILURE, Launcher, require_inert, take_launcher
 from so_lyap.experiments.overrides import combinations
 from so_lyap.experiments.single import ignored_keys, take_out
 from so_lyap.experiments.sweep_summary import summarise
@@ -21,13 +21,9 @@ from so_lyap.runs.folder import FORMAT, MANIFEST, RunFolder, require_empty
 def run_sweep(values: dict[str, list[Any]], command: Sequence[str]) -> tuple[list[str], bool]:
     """The closing lines, and whether every job gave a result."""
     out = take_out(values)
-    launching = {}
-    for key in [key for key in values if key.startswith("hydra")]:
-        [launching[key], *others] = values.pop(key)
-        if others:
-            raise InputError(f"{key} cannot be swept. Give it one value.")
+    launching = take_launcher(values)
     threads = Launcher(launching).threads(len(grid := combinations(values)))
-    jobs = _prepare(grid)
+    jobs, unused = _prepare(grid)
     swept = [key for key in values if len(values[key]) > 1]
     entries = [
         {
@@ -44,26 +40,28 @@ def run_sweep(values: dict[str, list[Any]], command: Sequence[str]) -> tuple[lis
             require_empty(path)
             for index, job in enumerate(jobs):
                 if isinstance(job, Job):
-                    own = [f"{key}={show(value)}" for key, value in grid[index].items()]
+                    used = {key: grid[index][key] for key in values if key not in unused[index]}
+                    own = [f"{key}={show(value)}" for key, value in used.items()]
                     job.store(path / str(index), ["so-lyap", "train", *own], threads)
             manifest = {"format": FORMAT, "kind": "sweep", "command": shlex.join(command)}
             details = {"versions": versions(), "launcher": launching, "threads": threads}
             folder.write(MANIFEST, manifest | details | {"jobs": entries})
-    return finish_sweep(folder)
+    return finish_sweep(folder, launching)
 
 
-def _prepare(grid: list[dict[str, Any]]) -> list[Job | InputError]:
+def _prepare(grid: list[dict[str, Any]]) -> tuple[list[Job | InputError], list[dict[str, str]]]:
     """A fault of spelling refuses the sweep. A setting that is wrong in itself fails its job."""
     resolved = [resolve("experiment", settings) for settings in grid]
-    _refuse_unused([unused for _, unused in resolved])
-    jobs = [_prepare_one(config, unused, grid[0]) for config, unused in resolved]
+    _refuse_unused(unused := [keys for _, keys in resolved])
+    jobs = [_prepare_one(config, keys, grid[0]) for config, keys in resolved]
     if not any(isinstance(job, Job) for job in jobs):
         raise InputError(str(jobs[0]))
-    _refuse_unused([unused for _, unused in resolved])
-    return jobs
+    _refuse_unused(unused)
+    return jobs, unused
 
 
 def _prepare_one(config: Config, unused: dict[str, str], given: dict[str, Any]) -> Job | InputError:
+    """Adds to `unused` the keys that the built recipe turns out to ignore."""
     try:
         recipe = config.recipe()
         unused |= ignored_keys(recipe, given)
@@ -78,8 +76,11 @@ def _refuse_unused(unused: list[dict[str, str]]) -> None:
             raise InputError(message)
 
 
-def finish_sweep(sweep: RunFolder) -> tuple[list[str], bool]:
-    entries, launching, threads = sweep.read(MANIFEST, _plan)
+def finish_sweep(sweep: RunFolder, launching: dict[str, Any]) -> tuple[list[str], bool]:
+    """`launching` replaces the stored settings of the launcher, unless it is empty."""
+    entries, stored, threads = sweep.read(MANIFEST, _plan)
+    if not launching:
+        require_inert(launching := stored)
     with resumable(sweep), sweep.locked():
         folders = {
             entry["folder"]: RunFolder(sweep.path / entry["folder"])
@@ -89,7 +90,7 @@ def finish_sweep(sweep: RunFolder) -> tuple[list[str], bool]:
         pending = [name for name, folder in folders.items() if not is_finished(folder)]
         for name in pending:
             (folders[name].path / FAILURE).unlink(missing_ok=True)
-        launcher = Launcher(launching)
+        launcher = Launcher(launching if pending else {})
         if launcher.name == "basic":
             for name in pending:
                 settings = " ".join(map("=".join, entries[int(name)]["settings"].items()))

@@ -62,7 +62,7 @@ def build(cls: type, values: dict[str, Any], prefix: str = "", /, **ready: Any) 
 
 def convert(key: str, value: Any, hint: Any) -> Any:
     if value == REQUIRED:
-        raise InputError(f"{key} has no default. Set it to {_describe(hint)}.")
+        raise InputError(f"{key} is missing, and has no default. Give it as {_describe(hint)}.")
     try:
         return _convert(key, value, hint)
     except InputError:

@@ -119,7 +119,8 @@ class RunFolder:
         if not folder.has(MANIFEST):
             fault = f"has no {MANIFEST}" if folder.path.is_dir() else "is not a folder"
             raise InputError(
-                f"{path} {fault}, so it is not a run. Give the folder that `so-lyap train` printed."
+                f"{path} {fault}, so it is not a run. Give the folder that `so-lyap train` "
+                "printed, or train again if that stopped before it began."
             )
         for name in (MANIFEST, RESULT)[: 1 + folder.has(RESULT)]:
             if (found := folder.read(name, lambda data: int(data["format"]))) > FORMAT:
