@@ -1,0 +1,3 @@
+# A first look, in seconds
+angles: 6
+samples: 50

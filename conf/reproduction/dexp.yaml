@@ -1,0 +1,2 @@
+# Error and time of the three modes of dExp⁻¹, against the angle and n
+kind: dexp
