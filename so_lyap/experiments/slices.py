@@ -19,9 +19,10 @@ from so_lyap.systems import Domain, Simulator, System
 type Window = tuple[float, float]
 
 MOST_PLANES = 12
-# The truth is simulated on every STRIDES[0]-th point, then at each finer stride near its boundary.
-POINTS = 161
-STRIDES = (4, 2, 1)
+POINTS = 201
+# The truth is simulated on the points of the first stride, then on those of each finer one near
+# its boundary. Each key is the most operations for one trajectory in each plane.
+STRIDES = {1e5: (4, 2, 1), 5e5: (8, 4, 2), math.inf: (20, 10, 5)}
 
 
 class Coordinate(NamedTuple):
@@ -56,7 +57,7 @@ def compute_slices(
     """`planes` are pairs of names such as "rx,wx". Other coordinates are `at`, or at the target."""
     system = region.system
     axes = coordinates(system)
-    base = _base(axes, at or {})
+    base = _base(system, at or {})
     pairs = [_pair(axes, text) for text in planes] or _default_pairs(system)
     if len(pairs) > MOST_PLANES:
         raise InputError(f"{len(pairs)} slices do not fit a figure. Ask for up to {MOST_PLANES}.")
@@ -70,19 +71,18 @@ def compute_slices(
     proved = _values(region, points, True) / region.proved_level if region.proved_level else None
     inside = value < region.level
     recovers = _truth(simulator, points, inside)
-    starts = [
-        _starts(*grids, count=7 if len(axes) == 2 else 3)
-        for grids in zip(inside, recovers, value.isfinite(), strict=True)
-    ]
-    paths = iter(
-        _follow(simulator, torch.cat([p[*s] for p, s in zip(points, starts, strict=True)]))
-    )
+    # Projected onto other planes, a trajectory that fails would seem to cross the region.
+    counts = [3 * (abs(plane.pair[0] - plane.pair[1]) == system.m) for plane in chosen]
+    counts = [6] * len(chosen) if len(axes) == 2 else counts
+    starts = list(map(_starts, inside, recovers, value.isfinite(), counts, strict=True))
+    origins = torch.cat([grid[*cells] for grid, cells in zip(points, starts, strict=True)])
+    paths = iter(_follow(simulator, origins))
     return [
         Slice(
             x=plane.ticks()[0].numpy(),
             y=plane.ticks()[1].numpy(),
             labels=(axes[plane.pair[0]].label, axes[plane.pair[1]].label),
-            title=plane.title(),
+            title=plane.title(recovers[k][value[k].isfinite()]),
             value=value[k].numpy(),
             level=region.level,
             recovers=recovers[k].numpy(),
@@ -114,13 +114,15 @@ class _Plane:
         points[..., self.pair[0]], points[..., self.pair[1]] = x, y[:, None]
         return points
 
-    def title(self) -> str:
+    def title(self, recovers: Tensor) -> str:
         others = [(axis, self.base[k]) for k, axis in enumerate(self.axes) if k not in self.pair]
         parts = [f"{axis.name} = {value:.4g}" for axis, value in others if value != axis.target]
         if len(parts) < len(others):
-            parts.append("the rest at the target")
+            parts.append("others at the target")
         zoomed = any(w != self.axes[k][2:4] for k, w in zip(self.pair, self.windows, strict=True))
-        return ", ".join(parts + ["zoomed in"] * zoomed)
+        alike = ["all recover"] if recovers.all() and len(recovers) else []
+        alike += [] if recovers.any() else ["none recover"]
+        return ", ".join(parts + ["zoomed"] * zoomed + alike)
 
 
 def _index(axes: list[Coordinate], name: str) -> int:
@@ -139,8 +141,8 @@ def _pair(axes: list[Coordinate], text: str) -> tuple[int, int]:
     raise InputError(f"A slice is two different coordinates, such as {example}; got {text!r}.")
 
 
-def _base(axes: list[Coordinate], at: Mapping[str, float]) -> Tensor:
-    base = torch.tensor([axis.target for axis in axes], dtype=torch.float64)
+def _base(system: System, at: Mapping[str, float]) -> Tensor:
+    axes, base = coordinates(system), _target(system)
     for name, value in at.items():
         k = _index(axes, name)
         low, high = axes[k].low, axes[k].high
@@ -174,39 +176,50 @@ def _zoomed(region: Region, plane: _Plane) -> _Plane:
         plane.windows, inside.amin(0).tolist(), inside.amax(0).tolist(), strict=True
     ):
         room = 1.5 * (last - first)
-        small = 0 < last - first < (high - low) / 8
+        small = 0 < last - first < (high - low) / 10
         windows.append((max(low, first - room), min(high, last + room)) if small else (low, high))
     return (
         plane if windows == plane.windows else _Plane(plane.axes, plane.pair, plane.base, windows)
     )
 
 
+def _target(system: System) -> Tensor:
+    return torch.tensor([axis.target for axis in coordinates(system)], dtype=torch.float64)
+
+
 def _states(domain: Domain, points: Tensor) -> Tensor:
-    return domain.at(points - points.new_tensor([c.target for c in coordinates(domain.system)]))
+    return domain.at(points - _target(domain.system))
 
 
 def _values(region: Region, points: Tensor, proved: bool = False) -> Tensor:
     """V, or NaN outside the limits."""
     sublevels = region.sublevels(proved)
-    z = _states(sublevels.domain, points.flatten(0, -2))
-    value = sublevels.value(z, torch.float32).where(sublevels.domain.allows(z), math.nan)
-    return value.reshape(points.shape[:-1])
+    values = []
+    for part in points.flatten(0, -2).split(POINTS**2):
+        z = _states(sublevels.domain, part)
+        values.append(sublevels.value(z, torch.float32).where(sublevels.domain.allows(z), math.nan))
+    return torch.cat(values).reshape(points.shape[:-1])
 
 
 def _truth(simulator: Simulator, points: Tensor, inside: Tensor) -> Tensor:
     """Which points (planes, rows, columns) recover. `inside` only points at places to look."""
-    share = torch.full_like(inside[:, :: STRIDES[0], :: STRIDES[0]], 0.5, dtype=torch.float32)
+    work = len(points) * simulator.mean_steps * len(simulator.domain.field.nodes)
+    strides = next(strides for most, strides in STRIDES.items() if work <= most)
+    share = torch.full((len(points), 1, 1), 0.5)
     simulated = torch.zeros_like(inside)
-    for stride in STRIDES:
+    for stride in strides:
         level = (slice(None), slice(None, None, stride), slice(None, None, stride))
-        size = inside[level].shape[1:]
-        share = interpolate(share[None], size, mode="bilinear", align_corners=True)[0]
-        unsure = (share > 0) & (share < 1) | inside[level] & (share == 0)
+        share = _resized(share, inside[level].shape[-1])
+        unsure = ((share - 0.5).abs() < 0.49) | (inside[level] & (share < 0.5))
         todo = (max_pool2d(unsure.float(), 3, 1, 1) > 0) & ~simulated[level]
         fates = simulator.run(_states(simulator.domain, points[level][todo]))
         share[todo] = fates.converged.float()
         simulated[level] |= todo
-    return share > 0.5
+    return _resized(share, POINTS) > 0.5
+
+
+def _resized(grids: Tensor, size: int) -> Tensor:
+    return interpolate(grids[None], size, mode="bilinear", align_corners=True)[0]
 
 
 def _starts(inside: Tensor, recovers: Tensor, allowed: Tensor, count: int) -> Tensor:
@@ -224,25 +237,35 @@ def _follow(simulator: Simulator, starts: Tensor) -> list[Tensor]:
     """Each start's trajectory in coordinates, with NaN where it passes through a half turn."""
     domain, system = simulator.domain, simulator.domain.system
     steps: list[tuple[Tensor, Tensor, Tensor]] = []
-    simulator.run(_states(domain, starts), lambda *step: steps.append(step))
+    fates = simulator.run(_states(domain, starts), lambda *step: steps.append(step))
     if not steps:
         return list(starts[:, None])
     owners, times, states = map(torch.cat, zip(*steps, strict=True))
-    velocities = Kernel(domain.field)(states)
-    s = torch.linspace(0, 1, 5, dtype=torch.float64)[:, None]
+    velocities, target = Kernel(domain.field)(states), _target(system)
+    # The simulation stops near the target, where the linearisation can finish the curve.
+    waits = torch.linspace(0, 2, 60, dtype=torch.float64)[:, None, None] ** 2 / simulator.slowest
+    approach = domain.scale[:, None] * torch.linalg.matrix_exp(waits * simulator.A) / domain.scale
     paths = []
     for k, start in enumerate(starts):
-        z, dz = states[owners == k, None], velocities[owners == k, None]
-        h = times[owners == k].diff()[:, None, None]
-        # Hermite's cubic between the integrator's steps.
-        move = z[1:] - z[:-1]
-        bend = (1 - s) * (h * dz[:-1] - move) + s * (move - h * dz[1:])
-        R, x = domain.decode((z[:-1] + s * move + s * (1 - s) * bend).flatten(0, 1))
+        t, z, dz = (values[owners == k] for values in (times, states, velocities))
+        R, x = domain.decode(_between_steps(t, z, dz))
         attitude = lie.log(system.target_R.T @ R)
         if system.n == 2:
-            angle = coordinates(system)[0]
-            attitude = (attitude + angle.target - angle.low) % math.tau + angle.low
+            low = coordinates(system)[0].low
+            attitude = (attitude + target[0] - low) % math.tau + low
         path = torch.cat([start[None], torch.cat([attitude, x], 1)])
+        if fates.converged[k]:
+            path = torch.cat([path, target + approach @ (path[-1] - target)])
+        elif len(t):  # The last step, which may cross a limit, is not observed.
+            path = torch.cat([path, path[-1:] + (fates.time[k] - t[-1]) * domain.velocity(z[-1:])])
         path[1:][path[:, : system.m].diff(dim=0).norm(dim=1) > 3] = math.nan
         paths.append(path)
     return paths
+
+
+def _between_steps(t: Tensor, z: Tensor, dz: Tensor) -> Tensor:
+    """A few states along Hermite's cubic for each of the integrator's steps."""
+    s = torch.linspace(0, 1, 5, dtype=torch.float64)[:, None]
+    h, move = t.diff()[:, None, None], z.diff(dim=0)[:, None]
+    bend = (1 - s) * (h * dz[:-1, None] - move) + s * (move - h * dz[1:, None])
+    return (z[:-1, None] + s * move + s * (1 - s) * bend).flatten(0, 1)

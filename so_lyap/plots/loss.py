@@ -14,7 +14,7 @@ def draw_loss(
     """Each series of `history` against its "step", on a logarithmic scale where that can be."""
     curves = {name: np.array(values, float) for name, values in history.items() if name != "step"}
     logarithmic = all(not (values < 0).any() for values in curves.values()) and any(
-        (values > 0).any() for values in curves.values()
+        (np.isfinite(values) & (values > 0)).any() for values in curves.values()
     )
     with style.figure(path, 6.4, 3.6) as figure:
         axes = figure.subplots()

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.patheffects import withStroke
 from numpy.typing import NDArray
 
 from so_lyap.plots import style
@@ -64,7 +65,7 @@ def draw_region(slices: Sequence[Slice], path: Path, caption: str = "") -> None:
         norm, drawn = _scale(slices), set[str]()
         for axes, plane in zip(panels, slices, strict=True):
             image = _panel(axes, plane, norm, drawn)
-            axes.set_title(plane.title, parse_math=False)
+            axes.set_title(textwrap.fill(plane.title, int(14 * width)), parse_math=False)
         _colour_bar(figure, image, panels, slices[0])
         _annotate(figure, slices, drawn, caption)
 
@@ -93,11 +94,12 @@ def _scale(slices: Sequence[Slice]) -> LogNorm:
 def _panel(axes: Axes, plane: Slice, norm: LogNorm, drawn: set[str]) -> AxesImage:
     x, y = plane.x, plane.y
     image = axes.imshow(
-        plane.value.clip(norm.vmin, norm.vmax),
+        np.clip(plane.value, norm.vmin, norm.vmax),
         _HEAT.with_extremes(bad=_FORBIDDEN),
         norm,
         origin="lower",
         aspect="auto",
+        interpolation="bilinear",
         extent=(*_edges(x), *_edges(y)),
     )
     for points, recovers in plane.trajectories:
@@ -112,13 +114,18 @@ def _panel(axes: Axes, plane: Slice, norm: LogNorm, drawn: set[str]) -> AxesImag
     }
     for name, (grid, level) in contours.items():
         if grid is not None and level and (grid < level).any() and (grid > level).any():
-            options = {f"{key}s": [setting] for key, setting in _LINES[name].items()}
+            options: dict[str, Any] = {
+                f"{key}s": [setting] for key, setting in _LINES[name].items()
+            }
             axes.contour(x, y, grid, [level], zorder=3, **options)
             drawn.add(name)
     axes.grid(False)
     axes.set(xlim=(x[0], x[-1]), ylim=(y[0], y[-1]))
     axes.locator_params(nbins=5)
     axes.ticklabel_format(scilimits=(-3, 4))
+    for axis, ticks in ((axes.xaxis, x), (axes.yaxis, y)):
+        if np.allclose(ticks[[0, -1]], [-math.pi, math.pi]):
+            axis.set_ticks(np.linspace(-math.pi, math.pi, 5), ["−π", "−π/2", "0", "π/2", "π"])
     axes.set_xlabel(plane.labels[0], parse_math=False)
     axes.set_ylabel(plane.labels[1], parse_math=False)
     return image
@@ -131,8 +138,8 @@ def _edges(centres: Grid) -> tuple[float, float]:
 
 def _smoothed(grid: Grid) -> Grid:
     """Averaged over the nearest cells, so that a yes-or-no boundary shows no staircase."""
-    smooth = np.pad(grid.astype(float), 2, mode="edge")
-    for _ in range(4):
+    smooth = np.pad(grid.astype(float), 4, mode="edge")
+    for _ in range(8):
         smooth = ((smooth[:-2] + 2 * smooth[1:-1] + smooth[2:]) / 4).T
     return smooth
 
@@ -146,8 +153,9 @@ def _colour_bar(figure: Figure, image: AxesImage, panels: list[Axes], plane: Sli
 def _annotate(figure: Figure, slices: Sequence[Slice], drawn: set[str], caption: str) -> None:
     suffix = " (projected)" * slices[0].projected
     labels = {name: f"a start that {name}{suffix}" for name in ("recovers", "fails")}
+    outline: dict[str, Any] = {"fails": [withStroke(linewidth=4, foreground=_HEAT(1.0))]}
     handles: list[Any] = [
-        Line2D([], [], label=labels.get(name, name), **line)
+        Line2D([], [], label=labels.get(name, name), path_effects=outline.get(name, []), **line)
         for name, line in _LINES.items()
         if name in drawn
     ]
@@ -158,10 +166,6 @@ def _annotate(figure: Figure, slices: Sequence[Slice], drawn: set[str], caption:
         handles=handles,
         loc="outside lower center",
         ncols=int(width / 2.1),
-        frameon=True,
-        facecolor="#cfe6e6",
-        edgecolor="none",
-        framealpha=1,
     )
     if caption:
         figure.suptitle(textwrap.fill(caption, int(13 * width)), parse_math=False)

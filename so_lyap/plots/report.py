@@ -1,6 +1,7 @@
 """A run's report: one HTML file that needs no other, and no network."""
 
 import base64
+import decimal
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -19,7 +20,7 @@ def write_report(folder: RunFolder, template: str, figures: Sequence[str], **fie
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    environment.filters["percent"] = _percent
+    environment.filters |= {"percent": _percent, "rounded_down": _rounded_down}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     images = {
         name: base64.b64encode((folder.path / name).read_bytes()).decode()
@@ -47,6 +48,12 @@ def _rows(result: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, st
             yield from _rows(value, f"{name}: ")
         elif value is not None and name != "format":
             yield name, f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def _rounded_down(value: float) -> str:
+    """To four digits, for a figure that is a promise."""
+    digits = decimal.Context(4, decimal.ROUND_DOWN).create_decimal(repr(value))
+    return f"{float(digits):g}"
 
 
 def _percent(share: float) -> str:

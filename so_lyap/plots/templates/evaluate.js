@@ -89,13 +89,16 @@ function compile({ nodes, outputs, networks }) {
 
 // The graph's inputs at a point of the slices' coordinates: target · exp(attitude), then x.
 function inputsAt(point, { n, places, target, coordinates }) {
-  const addProduct = (start, A, B, scale = 1) =>
-    start.map((total, entry) => {
-      const column = entry % n;
-      for (let k = 0; k < n; k++) total += scale * A[entry - column + k] * B[k * n + column];
-      return total;
-    });
-  const X = new Float64Array(n * n);
+  const addProduct = (start, A, B, scale = 1) => {
+    const total = start.slice();
+    for (let i = 0; i < n; i++) {
+      for (let j = 0; j < n; j++) {
+        for (let k = 0; k < n; k++) total[i * n + j] += scale * A[i * n + k] * B[k * n + j];
+      }
+    }
+    return total;
+  };
+  const X = Array(n * n).fill(0);
   places.forEach(([i, j], k) => {
     X[i * n + j] = (point[k] - coordinates[k].target) / 256;
     X[j * n + i] = -X[i * n + j];

@@ -106,14 +106,15 @@ async function update() {
 function resampled(values, size) {
   const pixels = new Float32Array(PLOT.size ** 2);
   const step = (size - 1) / PLOT.size;
+  const line = new Float64Array(size);
   for (let row = 0; row < PLOT.size; row++) {
+    const y = (row + 0.5) * step;
+    const above = Math.floor(y) * size;
+    line.forEach((_, k) => (line[k] = lerp(values[above + k], values[above + size + k], y % 1)));
     for (let column = 0; column < PLOT.size; column++) {
       const x = (column + 0.5) * step;
-      const y = (row + 0.5) * step;
-      const corner = Math.floor(y) * size + Math.floor(x);
-      const above = lerp(values[corner], values[corner + 1], x - Math.floor(x));
-      const below = lerp(values[corner + size], values[corner + size + 1], x - Math.floor(x));
-      pixels[row * PLOT.size + column] = lerp(above, below, y - Math.floor(y));
+      const left = x | 0;
+      pixels[row * PLOT.size + column] = lerp(line[left], line[left + 1], x - left);
     }
   }
   return pixels;
@@ -137,12 +138,16 @@ function paint(grids) {
         colours[pixel] = allowed[pixel] > 0.5 ? heat[shade] : grey;
       }
     }
-    const inside = (pixel) => logV[pixel] < level && allowed[pixel] > 0.5;
+    const inside = new Uint8Array(colours.length);
+    for (let pixel = 0; pixel < inside.length; pixel++) {
+      inside[pixel] = logV[pixel] < level && allowed[pixel] > 0.5;
+    }
     const line = packed(LINES[regions[k].name]);
     for (let row = 2; row < PLOT.size - 2; row++) {
       for (let pixel = row * PLOT.size + 2; pixel < (row + 1) * PLOT.size - 2; pixel++) {
-        const differs = (reach) => inside(pixel - reach) !== inside(pixel + reach);
-        if (differs(2) || differs(2 * PLOT.size)) colours[pixel] = line;
+        const sideways = inside[pixel - 2] !== inside[pixel + 2];
+        const upright = inside[pixel - 2 * PLOT.size] !== inside[pixel + 2 * PLOT.size];
+        if (sideways || upright) colours[pixel] = line;
       }
     }
   });
