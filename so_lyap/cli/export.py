@@ -4,7 +4,6 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from so_lyap.errors import InputError
-
 lazy from so_lyap import export
 lazy from so_lyap.export.c_header import prefix
 lazy from so_lyap.runs.folder import MANIFEST, RunFolder
@@ -33,6 +32,7 @@ def run(arguments: Namespace) -> None:
         raise InputError(f"--out {path} is a folder. Name a file, such as {path / 'region.h'}.")
     if path.exists() and (path.parent / MANIFEST).exists() and path.suffix not in (".h", ".onnx"):
         raise InputError(f"--out {path} would replace one of a run's files. Name another file.")
+    region.sublevels(arguments.proved)  # Refuses an unproved run before any folder is made.
     path.parent.mkdir(parents=True, exist_ok=True)
     monitor = export.write(region, arguments.format, path, arguments.proved)
     if monitor.level:

@@ -6,7 +6,6 @@ from so_lyap.errors import InputError
 from so_lyap.export.monitor import Monitor
 from so_lyap.region import Region
 from so_lyap.runs.folder import atomic
-
 lazy from so_lyap.export.c_header import c_header
 lazy from so_lyap.export.onnx_model import onnx_model
 

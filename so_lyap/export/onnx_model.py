@@ -97,7 +97,8 @@ class _Writer:
                 below, behind = (
                     node("Less", node("Add", v, node("Div", 1.0, v)), 0.0) for v in args
                 )
-                angle = node("Atan", node("Where", node("Equal", a, 0.0), a, node("Div", a, b)))
+                origin = node("And", node("Equal", a, 0.0), node("Equal", b, 0.0))
+                angle = node("Atan", node("Where", origin, a, node("Div", a, b)))
                 turn = node("Where", behind, node("Where", below, -math.pi, math.pi), 0.0)
                 return node("Add", angle, turn)
         return node(op.capitalize(), *args)

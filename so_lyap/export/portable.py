@@ -84,7 +84,7 @@ def _log(R: Scalars) -> Scalars:
     for coefficient in series[:0:-1]:
         last, earlier = (T @ last) * 2 - earlier + identity * coefficient, last
     omega = _vee((T @ last - earlier + identity * series[0]) @ (root - root.T))
-    converged = (len(R) - np.sum(root * root)).apply("lt", 1e-12)
+    converged = (len(R) - root.ravel() @ root.ravel()).apply("lt", 1e-12)
     return choose(converged, omega, np.full(len(omega), math.nan))
 
 
