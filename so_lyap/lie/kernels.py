@@ -78,7 +78,7 @@ def log(places: ndarray, R: ndarray, out: ndarray) -> None:
                     square += A[i, j, lane] ** 2
                 sine = math.sqrt(square)
                 factors[i] = math.atan2(sine, cosine) / sine if sine else 1.0
-                near_half_turn += (cosine < -0.97) + 2 * (cosine < 0 and sine < 1e-6)
+                near_half_turn += (cosine < -0.99) + 2 * (cosine < 0 and sine < 1e-6)
             for i in range(n):
                 A[i, i, lane] = 0.0 if near_half_turn <= 2 else math.nan
                 for j in range(i):
