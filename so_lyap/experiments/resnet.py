@@ -96,7 +96,7 @@ class ResNet(Recipe):
         title = "Where the body's x axis points" if space.is_rotation else "Held-out samples"
         draw_predictions(points, errors, title, folder.path / "predictions.png")
         write_resnet_report(
-            folder.path,
+            folder,
             result,
             command=folder.read(MANIFEST, lambda manifest: str(manifest["command"])),
             config=(folder.path / "config.yaml").read_text(),

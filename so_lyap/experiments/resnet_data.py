@@ -108,7 +108,7 @@ def read_dataset(path: Path, data: Data, space: Space) -> tuple[Dataset, Source]
             f"{reach} in their track",
             "Check data.horizon, which is in seconds, and data.time_unit.",
         )
-        notes.append(f"{found:,} of {count:,} rows, {timeline.step:.4g} s apart, have {reach}.")
+        notes.append(f"{found:,} of {count:,} rows, {timeline.step:g} s apart, have {reach}.")
         if timeline.repeats:
             notes[-1] += f" {timeline.repeats:,} rows repeat a time and are left out."
     dataset, note = _divide(samples, usable.nonzero()[:, 0], recording, data)
@@ -170,7 +170,9 @@ def _divide(
         fix = "Give more data." if start is None else "Set data.test_from within the table's times."
         raise InputError(f"Too few samples: the split leaves {sizes}. {fix}")
     how = "the last tracks" if by_track else "the latest times" if clock else "the last rows"
-    if start is not None:
+    if clock and start is not None:
         how = f"from {str(data.test_from).removesuffix('.0')} on"
+        if clock.unit != "dates":
+            how = f"from {start - float(times.min()):g} s after the first row on"
     dataset = Dataset(samples[torch.cat([fitted, validation])], len(fitted), samples[test])
     return dataset, f"Samples: {sizes} ({how})."

@@ -12,7 +12,7 @@ from so_lyap.plots import style
 
 type Array = NDArray[np.float64]
 
-SHOWN = 90  # samples on the sphere
+SHOWN = 60  # samples on the sphere
 
 
 def draw_predictions(
@@ -27,7 +27,9 @@ def draw_predictions(
             panels[0].set_title(title)
         for name, degrees in errors.items():
             panels[-1].ecdf(np.maximum(degrees, 1e-12), label=name.replace("_", " "))
+        least = min(np.quantile(degrees, 0.01) for degrees in errors.values())
         panels[-1].set(xscale="log", xlabel="test error (degrees)", title="Errors")
+        panels[-1].set_xlim(left=max(least, 1e-12) / 2)
         panels[-1].set_ylabel("share of samples with a smaller error")
         panels[-1].legend(loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=3)
 

@@ -1,5 +1,6 @@
 """Levenberg–Marquardt with geodesic acceleration (Transtrum and Sethna), for any sample count."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -34,7 +35,7 @@ class Marquardt(Method):
     """
 
     steps: int = 150
-    patience: int = 50
+    patience: int = 20
     penalty: float = 0.3
 
     def __post_init__(self) -> None:
@@ -59,7 +60,8 @@ class Marquardt(Method):
         for step in resumed_steps("Levenberg–Marquardt", len(plan), state, context):
             stage, k = plan[step]
             if k == 0:
-                state |= {"theta": state["best"], "damping": 0.01 * state["least"], "idle": 0}
+                state |= {"theta": state["best"], "damping": 0.01 * state["least"]}
+                state |= {"idle": 0, "mark": math.inf}
             if state["idle"] >= self.patience:
                 continue
             samples, draw = pool[: stage.samples], context.generator(f"curvature {step}")
@@ -69,7 +71,9 @@ class Marquardt(Method):
                 continue
             state["theta"], loss, state["damping"] = moved
             checked = net.loss(state["theta"], validation)
-            state["idle"] = 0 if checked < 0.999 * state["least"] else state["idle"] + 1
+            state["idle"] += 1
+            if checked < 0.999 * state["least"] or loss < 0.6 * state["mark"]:
+                state |= {"idle": 0, "mark": loss}
             if checked < state["least"]:
                 state |= {"best": state["theta"], "least": checked}
             history = state["history"]
@@ -117,7 +121,7 @@ def _step(
             shift = net.outputs(theta + velocity / 10, drawn) - outputs
             bend = 20 * (10 * (directions @ shift[:, :, None]).flatten() - J @ velocity)
             acceleration = -solve(bend @ J / len(drawn))
-            if acceleration.norm() <= 0.375 * velocity.norm():
+            if acceleration.norm() <= 0.75 * velocity.norm():
                 trial = theta + velocity + acceleration / 2
                 trial_loss = net.loss(trial, samples)
                 if trial_loss + ridge * float(trial @ trial) < objective:

@@ -102,7 +102,8 @@ class Predictor(nn.Module):
         points = torch.as_tensor(points)
         shape, own = self.space.shape, self.encoder.mean
         if points.shape[-len(shape) :] != shape:
-            raise InputError(f"points must have shape (..., {str(shape)[1:]}: got {points.shape}.")
+            sizes = ", ".join(map(str, shape))
+            raise InputError(f"points must have shape (..., {sizes}), not {tuple(points.shape)}.")
         x = self._on_manifold(points.reshape(-1, *shape).to(own), "points")
         raw = self._context(context, points.shape[: -len(shape)]).to(own)
         if self.lags:
