@@ -87,10 +87,10 @@ def _with_units(header: Header, lines: Sequence[str]) -> Header:
     """Moves a row of units below the header into the names."""
     below = _split(lines[header.lines], header.separator) if header.lines < len(lines) else []
     units = [cell.strip("[]()") for cell in below] + [""] * len(header.names)
-    if any(map(_NUMBER.fullmatch, set(below) - {"1"})) or not any(
-        is_unit(unit) and (is_state(name) or "1" not in below)
-        for name, unit in zip(header.names, units, strict=False)
-    ):
+    # A quaternion's unit is often written as 1, and no unit as a dash.
+    states = [unit for name, unit in zip(header.names, units, strict=False) if is_state(name)]
+    telling = any(map(is_unit, states if "1" in below else units)) or set(states) == {"-"}
+    if not telling or any(map(_NUMBER.fullmatch, set(below) - {"1"})):
         return header
     names = tuple(
         f"{name} [{unit}]" if unit not in ("", "-", "1") else name

@@ -112,7 +112,8 @@ def read_recording(path: str | Path, request: Request, conventions: Conventions)
             batches.append((points, later, rows.numbers(columns.context), times))
             if columns.track:
                 cells = rows.cells[:, columns.track]
-                labels.append(cells.select(label=pl.concat_str(pl.all(), separator="\x1f")))
+                label = pl.concat_str(pl.all(), separator="\x1f")
+                labels.append(cells.select(label=label.str.normalize("NFKC").str.to_lowercase()))
     points, later, context, times = map(torch.cat, zip(*batches, strict=True))
     tracks = torch.zeros(len(points), dtype=torch.long)
     if labels:

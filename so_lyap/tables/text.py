@@ -22,6 +22,7 @@ MAX_COLUMNS = 5_000
 HEADER_WITHIN = 300  # lines
 _BLOCK = 1 << 22  # characters read at a time
 
+_SUMMARIES = ("total", "totals", "total:", "grand total", "sum")
 _COMMA_NUMBER = r"^[-+−]?\d*,\d+([eE][-+]?\d+)?$"
 _THOUSANDS = r"^[-+−]?[1-9]\d{0,2}[.,]\d{3}$"
 
@@ -183,6 +184,11 @@ class Table:
                 f"there are {frame['count'][bad[0]]} cells, {self.layout}, where {width} are "
                 "expected. Correct or remove the row.",
             )
+        for column in text if len(rows) > 1 else ():
+            if column[-1].lower() in _SUMMARIES and column[-1] != column[-2]:
+                rows.refuse(
+                    len(rows) - 1, f"{column[-1]!r} marks a summary of the rows. Remove it."
+                )
         return rows
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import product
 
 import polars as pl
 import torch
@@ -14,6 +15,9 @@ from so_lyap.tables.units import Conventions, unit_size
 
 _USUAL = ("timestamp", "time_stamp", "time", "t", "stamp", "datetime", "date_time", "iso_time")
 _CALENDAR = ("year", "month", "day", "hour", "minute", "second")
+# 01/02/2024 has two readings, so it is not among these.
+_DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y")
+_HOURS = (" %H:%M:%S%.f", "", " %H:%M:%S%.f%#z", " %H:%M")
 
 
 def find_time(names: Sequence[str]) -> list[int]:
@@ -79,14 +83,13 @@ class Clock:
         return self._conventions.unit("time", name, parse_name(name).unit) or evident
 
     def _dates(self, text: pl.Series, rows: Rows) -> Tensor:
-        # Only year-first dates are taken: 01/02/2024 has two readings.
-        iso = text.str.replace(r"^(\d{4})[/.](\d+)[/.]", "$1-$2-").str.replace("T", " ")
         moments = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
-        for form in (" %H:%M:%S%.f", "", " %H:%M:%S%.f%#z", " %H:%M"):
+        plain = text.str.replace(r"(\d)T(\d)", "$1 $2")
+        for day, hour in product(_DAYS, _HOURS):
             if moments.has_nulls():
-                parsed = iso.str.to_datetime("%Y-%m-%d" + form, time_unit="us", strict=False)
+                parsed = plain.str.to_datetime(day + hour, time_unit="us", strict=False)
                 moments = moments.fill_null(parsed.dt.epoch("us"))
-        good = moments.is_not_null() & iso.str.contains(r"^\d{4}-")
+        good = moments.is_not_null() & plain.str.contains(r"^\d{4}|^\d+\W\w+\W\d{4}")
         problem = "the time is no number, and no date written as 2024-01-31 13:45:00"
         rows.require(torch.from_numpy(good.to_numpy(writable=True)), problem, self.columns)
         return torch.from_numpy(moments.to_numpy(writable=True)).double() / 1e6

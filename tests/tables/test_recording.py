@@ -32,6 +32,8 @@ def read(tmp_path):
         ("time", "2024-01-02T12:00:00.25Z", NOON + 0.25),
         ("time", "2024-01-02T14:00:00+02:00", NOON),
         ("date", "2024/01/02", NOON - 43200),
+        ("date", "02.01.2024 12:00", NOON),
+        ("date", "2 Jan 2024 12:00:00", NOON),
         ("Date,Time", "2024-01-02,12:00", NOON),
         ("year,month,day,hour", "2024,1,2,12", NOON),
     ],
@@ -57,7 +59,7 @@ def test_tum_and_euroc(read, content):
 
 
 def test_pairs_tracks_and_context(read):
-    content = "name,Lat,Long,wind,lat_next,long_next\nB,0,90,5,90,0\nA,0,0,6,0,180\nB,0,0,7,0,0"
+    content = "name,Lat,Long,wind,lat_next,long_next\nB,0,90,5,90,0\nA,0,0,6,0,180\nb,0,0,7,0,0"
     log = read(content, paired=True, track=["NAME"], context=["wind"])
     np.testing.assert_allclose(log.points, [[0, 1, 0], [1, 0, 0], [1, 0, 0]], atol=1e-15)
     np.testing.assert_allclose(log.later, [[0, 0, 1], [-1, 0, 0], [1, 0, 0]], atol=1e-15)
@@ -69,6 +71,8 @@ def test_pairs_tracks_and_context(read):
     [
         ("time,x,y,z\n01/02/2024,1,0,0", {"timed": True}, "line 2.*01/02/2024"),
         ("year,month,day,x,y,z\n2024,2,30,1,0,0", {"timed": True}, "line 2.*day=30"),
+        ("time,x,y,z\n01.02.24,1,0,0", {"timed": True}, "line 2.*no date"),
+        ("id,lat,lon\na,1,2\nb,3,4\nTotal,4,6", {}, "line 4.*summary"),
         ("x,y,z\n1,0,0", {"timed": True}, r"data\.time"),
         ("x,y,z\n1,0,0", {"context": ["wind"]}, "no column 'wind'"),
         ("x,y,z,x_next,y_next\n1,0,0,1,0", {"paired": True}, "no column z_next"),

@@ -119,6 +119,7 @@ def test_rates_come_out_in_radians_a_second(save, header, factor, options):
         lambda s: "Flight 7 roll pitch yaw\nExported,2024\n\n" + s,
         lambda s: '"' + s.strip().replace(",", '","').replace("\n", '"\n"') + '"',
         lambda s: s.replace("-", "−"),
+        lambda s: s.replace("\n", "\n-,-,-,-,-,-,-\n", 1),
         lambda s: s.replace("\n", "\n-,-,-,-,rad/s,rad/s,rad/s\n", 1),
     ],
 )
