@@ -4,6 +4,12 @@ from dataclasses import dataclass
 import pytest
 
 from so_lyap.cli.main import main
+from so_lyap.experiments import catalog
+
+TINY = {
+    "method": {"default": {"steps": 20, "examples": 1000}, "quadratic": {"steps": 40}},
+    "audit": {"starts": 500, "steps": 10, "samples": 300},
+}
 
 
 @dataclass
@@ -38,3 +44,17 @@ def refusal(cli, tmp_path):
         return outcome.err
 
     return run
+
+
+@pytest.fixture
+def tiny(monkeypatch):
+    """Replaces the budget of every region-of-attraction run by the least that exercises it."""
+    compose = catalog.compose
+
+    def shrunk(*overrides):
+        config = compose(*overrides)
+        extra = {"roa": {"baseline": {"steps": 10}}, "lyapunov": {"paper": {"steps": 20}}}
+        kind = config["kind"]
+        return config | {"preset": TINY | extra[kind]} if kind in extra else config
+
+    monkeypatch.setattr(catalog, "compose", shrunk)

@@ -39,10 +39,14 @@ def _texts(folder: str) -> dict[str, str]:
 
 
 @cache
+def _used_kinds(folder: str) -> set[str]:
+    texts = _texts(folder)
+    return {*texts, *((yaml.safe_load(text) or {}).get("kind", "") for text in texts.values())}
+
+
 def _bare_kinds(folder: str) -> list[str]:
     """Registered classes that no YAML file mentions. Each is a choice with its own defaults."""
-    used = {(yaml.safe_load(text) or {}).get("kind") for text in _texts(folder).values()}
-    return [kind for kind in KINDS.get(folder, {}) if kind not in used | _texts(folder).keys()]
+    return [kind for kind in KINDS.get(folder, {}) if kind not in _used_kinds(folder)]
 
 
 def choices(folder: str) -> dict[str, str]:

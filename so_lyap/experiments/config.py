@@ -154,7 +154,7 @@ def _assign(values: dict[str, Any], key: str, value: Any, config: Config) -> boo
         return False
     place: Any = values
     for depth, part in enumerate(path, 1):
-        step = int(part) if isinstance(place, list) and part.isdecimal() else part
+        step: Any = int(part) if isinstance(place, list) and part.isdecimal() else part
         inside = range(len(place)) if isinstance(place, list) else place
         if not isinstance(place, list | dict) or step not in inside:
             return False

@@ -46,7 +46,8 @@ class Roa(Recipe):
     baseline: QuadraticMethod | None = field(default_factory=QuadraticMethod)
     verify: bool = False
 
-    objective = "coverage"
+    # Coverage would favour gains that shrink the true region.
+    objective = "volume_fraction"
 
     @classmethod
     def choose(cls, choices: Choices, given: set[str]) -> Choices:

@@ -23,7 +23,8 @@ def read_system_file(name: str) -> tuple[str, str, dict[str, Any]]:
             source = file.read(MOST_BYTES + 1)
         if len(source) > MOST_BYTES:
             raise InputError(f"it is past the limit of {MOST_BYTES:,} bytes")
-        settings = _settings(read_yaml(source))
+        # Text pasted from a web page has no-break spaces.
+        settings = _settings(read_yaml(source.replace("\N{NO-BREAK SPACE}".encode(), b" ")))
     except OSError as error:
         raise InputError(f"Cannot read system={name}: {error.strerror}. Check the path.") from None
     except InputError as error:

@@ -84,7 +84,7 @@ def _heat_map(axes: Axes, scores: Scores, best: Setting, label: str, scale: str)
         values = scores.get((columns[column], rows[row]), [])
         spread = f"\n{min(values):.3g} to {max(values):.3g}" if len(values) > 1 else ""
         text = f"{mean:.3g}{spread}" if values else "no result"
-        colour = "white" if values and image.norm(mean) < 0.6 else "black"
+        colour = "white" if values and np.asarray(image.norm(mean)) < 0.6 else "black"
         size = min(9, 48 / len(columns))
         axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=size)
 

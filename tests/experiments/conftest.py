@@ -51,6 +51,4 @@ def hill(monkeypatch):
     monkeypatch.setitem(KINDS["experiment"], "hill", "toy:Hill")
     monkeypatch.setattr(Hill, "faults", {})
     monkeypatch.setattr(Hill, "steps_done", [])
-    catalog._bare_kinds.cache_clear()
-    yield Hill
-    catalog._bare_kinds.cache_clear()
+    return Hill

@@ -1,4 +1,5 @@
 import csv
+import json
 from pathlib import Path
 
 import pytest
@@ -85,3 +86,23 @@ def test_a_wrong_sweep_is_refused_whole(refusal, words, message):
 def test_cores_are_divided_between_jobs(monkeypatch, launcher, options, jobs, threads):
     monkeypatch.setenv("OMP_NUM_THREADS", "8")
     assert Launcher({"hydra/launcher": launcher} | options).threads(jobs) == threads
+
+
+@pytest.mark.parametrize(("launcher", "seeds"), [("joblib", "0,1"), ("submitit_local", "0")])
+def test_a_launcher_finishes_the_jobs(cli, launcher, seeds):
+    jobs = f"experiment=sphere_resnet model=no_change seed={seeds}"
+    outcome = cli(f"train -m {jobs} hydra/launcher={launcher}", "out=é, ${a}")
+    assert outcome.status == 0, outcome
+    assert [float(row["test_loss"]) for row in table("é, ${a}")] == pytest.approx(
+        [0.45] * len(seeds.split(",")), abs=0.03
+    )
+
+
+def test_shell_text_is_never_taken_from_a_stored_sweep(cli, refusal, hill):
+    hill.faults[1, 0] = KeyboardInterrupt()
+    cli("train -m experiment=hill a=1 out=sweep")
+    manifest = json.loads((path := Path("sweep/run.json")).read_text())
+    launcher = {"hydra/launcher": "submitit_slurm", "hydra.launcher.setup": ["touch ran"]}
+    path.write_text(json.dumps(manifest | {"launcher": launcher}))
+    assert "could run commands" in refusal("resume sweep")
+    assert cli("resume sweep hydra/launcher=basic").status == 0
