@@ -1,5 +1,7 @@
 """What a long computation needs from its caller: a seed, a device, checkpoints and progress."""
 
+import ctypes
+import platform
 import random
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -43,3 +45,14 @@ class Context:
         return tqdm(
             steps, label, stop, initial=start, disable=self.quiet, mininterval=1, leave=False
         )
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc from handing each freed array back to the kernel, for the whole process.
+
+    Faulting the same pages in again at every step costs a quarter of the training time.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**27)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)

@@ -14,10 +14,12 @@ import torch
 from numpy.typing import NDArray
 
 from so_lyap.graph.program import Graph
+from so_lyap.graph.vectors import tanh, tanh_series
 
 type Array = NDArray[np.float64]
 
 LANES = 64
+_SERIES = tanh_series(np.float64)
 _WORTH_A_THREAD = 2_000_000  # instructions × states, about half a millisecond
 _OPS = (
     *("add", "sub", "mul", "gate", "neg", "div", "input", "output", "const", "min", "max"),
@@ -65,19 +67,6 @@ class Machine:
             with ThreadPoolExecutor(threads) as pool:
                 list(pool.map(run, *(np.array_split(a, threads) for a in (inputs, outputs))))
         return outputs
-
-
-@numba.njit(inline="always", error_model="numpy")
-def _tanh(a: float) -> float:
-    """tanh to a few units in the last place. The C library's would not vectorise."""
-    y = (20.0 if abs(a) > 20 else abs(a)) / 64
-    e = 1.0
-    for k in range(13, 1, -1):
-        e = 1 + e * y * (1 / k)
-    e *= y
-    for _ in range(7):  # from expm1(y) to expm1(128 y)
-        e *= e + 2
-    return math.copysign(e / (e + 2), a)
 
 
 @numba.njit(inline="never", error_model="numpy", cache=True)
@@ -184,7 +173,7 @@ def _run(
                     r[y, i] = math.sqrt(r[a, i])
             elif op == TANH:
                 for i in range(LANES):
-                    r[y, i] = _tanh(r[a, i])
+                    r[y, i] = tanh(r[a, i], _SERIES)
             else:
                 for i in range(rows):
                     r[y, i] = _rare(op, r[a, i], r[b, i], data[k])

@@ -1,11 +1,14 @@
 """The mean of a few multilayer perceptrons, with its derivative along a direction."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
+
+lazy from so_lyap.graph.perceptron import Perceptron
 
 ACTIVATIONS = ("silu", "tanh")
 
@@ -14,12 +17,13 @@ ACTIVATIONS = ("silu", "tanh")
 class Network:
     """Layer k has `weights[k]` (members, out, in) and `biases[k]` (members, out).
 
-    Every layer but the last is followed by the activation.
+    Every layer but the last is followed by the activation. The weights must not change.
     """
 
     weights: tuple[Tensor, ...]
     biases: tuple[Tensor, ...]
     activation: str
+    _compiled: dict[torch.dtype, list[Perceptron]] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def inputs(self) -> int:
@@ -31,31 +35,45 @@ class Network:
 
     def __call__(self, u: Tensor) -> Tensor:
         """(batch, inputs) -> (batch, outputs), differentiable to any order."""
-        outputs = []
-        for member in self._members(u):
-            h = u
-            for weight, bias in member[:-1]:
-                h = _activated_layer(h, weight, bias, self.activation)
-            outputs.append(torch.nn.functional.linear(h, *member[-1]))
-        return torch.stack(outputs).mean(0)
+        if _is_compiled_for(u) and not self._needs_grad(u):
+            return self._run(u[:, None], record=False)[0][:, 0]
+        h = u
+        for k, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            if k:
+                h = h.tanh() if self.activation == "tanh" else h * (1 + (h / 2).tanh()) / 2
+            h = h @ weight.to(u).mT + bias.to(u)[:, None]
+        return h.mean(0)
 
     def tangent(self, u: Tensor, du: Tensor) -> tuple[Tensor, Tensor]:
         """The output at u and its derivative along du, both differentiable once."""
-        both = torch.stack(
-            [
-                _Tangent.apply(self.activation, u, du, *(p for layer in member for p in layer))
-                for member in self._members(u)
-            ]
-        )
-        value, rate = both.mean(0).chunk(2)
+        if not _is_compiled_for(u):
+            return torch.func.jvp(self, (u.contiguous(),), (du.contiguous(),))[:2]
+        stack = torch.stack([u, du], 1)
+        if self._needs_grad(stack):
+            value, rate = _Tangent.apply(self, stack, *self.weights, *self.biases).unbind(1)
+        else:
+            value, rate = self._run(stack, record=False)[0].unbind(1)
         return value, rate
 
-    def _members(self, like: Tensor) -> list[list[tuple[Tensor, Tensor]]]:
-        layers = [
-            list(zip(weight.to(like), bias.to(like), strict=True))
-            for weight, bias in zip(self.weights, self.biases, strict=True)
-        ]
-        return [list(member) for member in zip(*layers, strict=True)]
+    def _needs_grad(self, u: Tensor) -> bool:
+        tensors = (u, *self.weights, *self.biases)
+        return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+
+    def _members(self, dtype: torch.dtype) -> list[Perceptron]:
+        if dtype not in self._compiled:
+            weights, biases = (
+                zip(*(layer.detach().to("cpu", dtype).numpy() for layer in layers), strict=True)
+                for layers in (self.weights, self.biases)
+            )
+            pairs = zip(weights, biases, strict=True)
+            self._compiled[dtype] = [Perceptron(w, b, self.activation) for w, b in pairs]
+        return self._compiled[dtype]
+
+    def _run(self, stack: Tensor, record: bool) -> tuple[Tensor, Sequence[Any]]:
+        inputs = stack.detach().contiguous().numpy()
+        passes = [member.forward(inputs, record) for member in self._members(stack.dtype)]
+        outputs, tapes = zip(*passes, strict=True)
+        return torch.from_numpy(sum(outputs) / len(outputs)), tapes
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -86,84 +104,26 @@ def _shapes_chain(weights: Sequence[Tensor], biases: Sequence[Tensor]) -> bool:
     return True
 
 
-def _suits_onednn(h: Tensor, weight: Tensor) -> bool:
-    # oneDNN uses the widest vectors of any x86 processor. torch's default, MKL, runs at half
-    # that speed on AMD's.
-    return (
-        h.is_cpu
-        and h.dtype == torch.float32
-        and min(*h.shape, len(weight)) >= 8
-        and not torch.is_grad_enabled()
-        and torch.backends.mkldnn.is_available()
-    )
-
-
-def _product(h: Tensor, weight: Tensor) -> Tensor:
-    """h @ weight.T"""
-    if _suits_onednn(h, weight):
-        product: Tensor = torch.ops.mkldnn._linear_pointwise(h, weight, None, "none", [], "")
-        return product
-    return h @ weight.T
-
-
-def _activated_layer(h: Tensor, weight: Tensor, bias: Tensor, activation: str) -> Tensor:
-    if _suits_onednn(h, weight):
-        fused = "swish" if activation == "silu" else "tanh"
-        layer: Tensor = torch.ops.mkldnn._linear_pointwise(h, weight, bias, fused, [], "")
-        return layer
-    z = torch.nn.functional.linear(h, weight, bias)
-    return z.tanh() if activation == "tanh" else z * (z / 2).tanh().add(1) / 2
-
-
-def _activate(z: Tensor, activation: str, out: Tensor) -> tuple[Tensor, Tensor]:
-    """Writes the activation to `out`, and returns its first and second derivatives."""
-    if activation == "tanh":
-        torch.sub(z.mul(-2).exp_().add_(1).reciprocal_().mul_(2), 1, out=out)
-        slope = torch.addcmul(z.new_ones(()), out, out, value=-1)
-        return slope, slope.mul(out).mul_(-2)
-    sigma = z.neg().clamp_(-40, 40).exp_().add_(1).reciprocal_()
-    torch.mul(z, sigma, out=out)
-    slope = torch.lerp(out, z.new_ones(()), sigma)
-    # silu' = σ + silu·(1 − σ), and so silu'' = σ(1 − σ) + silu'·(1 − σ) − silu·σ(1 − σ),
-    # which collects to σ + silu'·(1 − 2σ).
-    return slope, torch.addcmul(sigma + slope, slope, sigma, value=-2)
+def _is_compiled_for(u: Tensor) -> bool:
+    return u.is_cpu and u.dtype in (torch.float32, torch.float64)
 
 
 class _Tangent(torch.autograd.Function):
-    """One perceptron on the stack [u; du]. Its backward pass is written out, which spares the
-    double backward that differentiating a gradient would need."""
+    """Carrying a tangent forward spares the double backward that V̇'s gradient would need."""
 
     @staticmethod
-    def forward(ctx: Any, activation: str, u: Tensor, du: Tensor, *parameters: Tensor) -> Tensor:
-        batch = len(u)
-        h = torch.cat([u, du])
-        ctx.weights, ctx.inputs, ctx.factors = parameters[::2], [], []
-        for k, (weight, bias) in enumerate(zip(ctx.weights, parameters[1::2], strict=True)):
-            ctx.inputs.append(h)
-            z = _product(h, weight)
-            z[:batch] += bias
-            if k + 1 < len(ctx.weights):
-                h = torch.empty_like(z)
-                slope, bend = _activate(z[:batch], activation, out=h[:batch])
-                torch.mul(slope, z[batch:], out=h[batch:])
-                ctx.factors.append((slope, bend.mul_(z[batch:])))
-        return z
+    def forward(ctx: Any, network: Network, stack: Tensor, *_: Tensor) -> Tensor:
+        ctx.members = network._members(stack.dtype)
+        outputs, ctx.tapes = network._run(stack, record=True)
+        return outputs
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        batch = len(grad) // 2
-        to_parameters: list[Tensor | None] = []
-        for k in reversed(range(len(ctx.weights))):
-            if ctx.needs_input_grad[3]:
-                to_parameters += [grad[:batch].sum(0), _product(grad.T, ctx.inputs[k].T)]
-            else:
-                to_parameters += [None, None]
-            if k == 0 and not any(ctx.needs_input_grad[1:3]):
-                return None, None, None, *reversed(to_parameters)
-            grad = _product(grad, ctx.weights[k].T)
-            if k > 0:
-                slope, bend = ctx.factors[k - 1]
-                grad[:batch].mul_(slope).addcmul_(grad[batch:], bend)
-                grad[batch:].mul_(slope)
-        return None, grad[:batch], grad[batch:], *reversed(to_parameters)
+        share = (grad / len(ctx.members)).contiguous().numpy()
+        wanted = ctx.needs_input_grad[1:3]
+        pairs = zip(ctx.members, ctx.tapes, strict=True)
+        passes = [member.backward(tape, share, *wanted) for member, tape in pairs]
+        to_stack = torch.from_numpy(sum(found for found, _ in passes))
+        layers = zip(*(found for _, found in passes), strict=True)
+        return None, to_stack, *(torch.from_numpy(np.stack(k)) if wanted[1] else None for k in layers)

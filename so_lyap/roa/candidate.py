@@ -83,13 +83,19 @@ class Candidate:
         self, network: Network, probes: Tensor, dexp: tuple[str, int] = ("spectral", 1)
     ) -> tuple[Tensor, Tensor]:
         """log V and h, on the CPU, differentiable in the probes and in the weights."""
-        front = self._kernel(dexp)(probes).to(network.weights[0])
-        u, du, base, drift, weight = front.split([self.features] * 2 + [1] * 3, 1)
+        return self.finish(network, self.front(probes, dexp))
+
+    def front(self, probes: Tensor, dexp: tuple[str, int]) -> Tensor:
+        """The part of `conditions` that needs no weights."""
+        return self._kernel(dexp)(probes)
+
+    def finish(self, network: Network, front: Tensor) -> tuple[Tensor, Tensor]:
+        sizes = [self.features] * 2 + [1] * 3
+        u, du, base, drift, weight = front.to(network.weights[0]).split(sizes, 1)
         N, rate = network.tangent(u, du)
         return (base + N)[:, 0].cpu(), drift.addcmul(weight, rate)[:, 0].cpu()
 
     def _kernel(self, dexp: tuple[str, int]) -> Kernel:
-        """All that does not depend on the weights."""
         if dexp not in self._kernels:
             parts = terms(self.domain, self.survey)
             values, rates = tangents(parts.builder.inline(self._front, parts.z), parts.rates, dexp)
@@ -112,5 +118,5 @@ GAIN = [1.0]
 
 
 def as_network(layers: Sequence[Tensor], activation: str) -> Network:
-    weights = tuple(layer[..., :-1].contiguous() for layer in layers)
-    return Network(weights, tuple(layer[..., -1].contiguous() for layer in layers), activation)
+    weights = tuple(layer[..., :-1].clone() for layer in layers)
+    return Network(weights, tuple(layer[..., -1].clone() for layer in layers), activation)

@@ -26,9 +26,9 @@ class Soap:
         """`count` is the number of earlier steps."""
         correction = (1 - _MEMORY ** (count + 1)) ** 0.5 / (1 - _MOMENTUM ** (count + 1))
         for parameter, G, state in zip(self.parameters, gradients, self.state, strict=True):
-            if count % 2 == 0:
-                state["L"].baddbmm_(G, G.mT, beta=_MEMORY**2)
-                state["R"].baddbmm_(G.mT, G, beta=_MEMORY**2)
+            if count % 4 == 0:
+                state["L"].baddbmm_(G, G.mT, beta=_MEMORY**4)
+                state["R"].baddbmm_(G.mT, G, beta=_MEMORY**4)
             if count % _BASIS_EVERY == 0:
                 _renew_bases(state)
             left, right = state["left"], state["right"]

@@ -1,10 +1,13 @@
 """Particles that climb towards violations, on the allowed states and on their faces."""
 
 from collections.abc import Callable
+from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from so_lyap.graph import Builder, Kernel, Scalars
 from so_lyap.systems import Domain
 
 #: probes -> (log V, h), differentiable
@@ -18,78 +21,121 @@ class Terrain:
 
     def __init__(self, domain: Domain, units: Tensor) -> None:
         self.domain, self.units = domain, units
-        self.faces = len(domain.limits.outputs)
-        self._box = 2 * domain.system.d
+        self._faces = torch.arange(len(domain.limits.outputs))
+        self._curved = len(self._faces) > 2 * domain.system.d
 
     def on_faces(self, z: Tensor, generator: torch.Generator) -> Tensor:
-        """Probes on random faces near these states. A few land on edges and corners."""
-        z = z.clone()
-        x = z[:, self.domain.cover.size :]
-        chance = torch.rand(x.shape, generator=generator) * x.shape[1]
-        x.copy_(self.domain.low.where(chance < 0.25, self.domain.high.where(chance > x.shape[1] - 0.25, x)))
-        # The curved faces are few but large, so each is drawn more often.
-        odds = torch.ones(self.faces)
-        odds[self._box :] = 3
+        """Probes on random faces near these states. Some land on edges and corners."""
+        domain, d = self.domain, self.domain.system.d
+        a, x = z.split([domain.cover.size, d], 1)
+        chance = torch.rand(x.shape, generator=generator) * d
+        x = domain.low.where(chance < 0.2, domain.high.where(chance > d - 0.2, x))
+        odds = 1.0 + 2 * (self._faces >= 2 * d)  # the curved faces are few but large
         face = torch.multinomial(odds, len(z), replacement=True, generator=generator)
-        probes = self.confine(torch.cat([z, face[:, None]], 1), iterations=12)
+        still = z.new_zeros(len(z), domain.dimension)
+        probes = self._confine(self._shift(torch.cat([a, x, face[:, None], still], 1)), 12)
         return probes[self.holds(probes)]
 
     def jitter(self, probes: Tensor, size: Tensor | float, generator: torch.Generator) -> Tensor:
-        noise = torch.randn(len(probes), self.domain.dimension, generator=generator)
-        return self.move(probes, noise * size)
+        noise = torch.randn(len(probes), self.domain.dimension, generator=generator) * size
+        return self._admit(self._shift(torch.cat([probes, noise], 1)), probes)
 
-    def move(self, probes: Tensor, step: Tensor) -> Tensor:
-        """Steps shrink near the target, where everything happens at a smaller scale."""
-        z, face = probes[:, :-1], probes[:, -1:]
-        nearness = self.domain.distance(z, self.units).clamp(max=1)[:, None]
-        moved = self.domain.move(z, step * nearness * self.units)
-        moved = self.confine(torch.cat([moved, face], 1))
-        return moved if self.faces == self._box else moved.where(self.holds(moved)[:, None], probes)
+    def ascend(self, probes: Tensor, gradient: Tensor, velocity: Tensor, length: Tensor) -> Tensor:
+        """A step along the running mean of unit gradients, kept in `velocity`.
 
-    def confine(self, probes: Tensor, iterations: int = 3) -> Tensor:
-        """Puts each probe back on its face, and within the other limits."""
-        domain, d = self.domain, self.domain.system.d
-        face = probes[:, -1:]
-        x = probes[:, domain.cover.size : -1]
-        side = face - torch.arange(d)
-        x.copy_(domain.low.where(side == 0, domain.high.where(side == d, x)))
-        for _ in range(iterations if self.faces > self._box else 0):
-            excess = self._excess(probes, domain.limit_values(probes[:, :-1]))
-            astray = (excess.abs() > _TOLERANCE / 10).any(1).nonzero()[:, 0]
-            if not len(astray):
-                break
-            probes[astray, :-1] = self._newton(probes[astray])
-        return probes
+        Zigzags across a narrow ridge cancel in that mean, and progress along it adds up.
+        """
+        outputs = self._ascend(torch.cat([probes, gradient, velocity, length], 1))
+        velocity.copy_(outputs[:, probes.shape[1] :])
+        return self._admit(outputs[:, : probes.shape[1]], probes)
 
     def holds(self, probes: Tensor) -> Tensor:
         """Whether each probe is allowed and on its face."""
-        excess = self._excess(probes, self.domain.limit_values(probes[:, :-1]))
-        return (excess.abs() <= _TOLERANCE).all(1)
+        return (self._excess(probes).abs() <= _TOLERANCE).all(1)
 
-    def uphill(self, probes: Tensor, gradient: Tensor) -> Tensor:
-        """The unit step along a gradient with respect to z, less what the box would block."""
-        domain, m, d = self.domain, self.domain.system.m, self.domain.system.d
-        step = domain.pull_back(probes[:, :-1], gradient) * self.units
-        x, along_x = probes[:, domain.cover.size : -1], step[:, m:]
-        side = probes[:, -1:] - torch.arange(d)
-        blocked = torch.where(along_x > 0, x >= domain.high, x <= domain.low)
-        along_x.masked_fill_(blocked | (side == 0) | (side == d), 0)
-        unit: Tensor = step / step.norm(dim=1, keepdim=True)
-        return unit.nan_to_num(0, 0, 0)
+    def _admit(self, moved: Tensor, before: Tensor) -> Tensor:
+        if not self._curved:
+            return moved
+        moved = self._confine(moved, 3)
+        return moved.where(self.holds(moved)[:, None], before)
 
-    def _excess(self, probes: Tensor, g: Tensor) -> Tensor:
-        return g.where((probes[:, -1:] == torch.arange(self.faces)) | ~(g <= 0), 0)
+    def _confine(self, probes: Tensor, iterations: int) -> Tensor:
+        """Newton's method, onto each probe's curved face and within the other curved limits."""
+        for _ in range(iterations * self._curved):
+            astray = (self._excess(probes).abs() > _TOLERANCE / 10).any(1)
+            if not astray.any():
+                break
+            point = probes[astray].requires_grad_()
+            with torch.enable_grad():
+                excess = self._excess(point)
+                worst = excess.gather(1, excess.abs().argmax(1, keepdim=True))
+                (gradient,) = torch.autograd.grad(worst.sum(), point)
+            probes[astray] = self._newton(torch.cat([point, gradient, worst], 1).detach())
+        return probes
 
-    def _newton(self, probes: Tensor) -> Tensor:
-        z = probes[:, :-1].clone().requires_grad_()
-        with torch.enable_grad():
-            excess = self._excess(probes, self.domain.limit_values(z))
-            worst = excess.gather(1, excess.abs().argmax(1, keepdim=True))
-            (gradient,) = torch.autograd.grad(worst.sum(), z)
-        z, worst = z.detach(), worst.detach()
-        step = self.uphill(probes, -gradient * worst.sign()) * self.units
-        slope = (self.domain.pull_back(z, gradient) * step).sum(1, keepdim=True)
-        return self.domain.move(z, (-step * worst / slope).nan_to_num(0, 0, 0))
+    def _excess(self, probes: Tensor) -> Tensor:
+        g = self.domain.limit_values(probes[:, :-1])
+        return g.where((probes[:, -1:] == self._faces) | ~(g <= 0), 0)
+
+    def _inputs(self, *sizes: int) -> tuple[Builder, list[Scalars]]:
+        """A graph's inputs: a probe, then vectors of these sizes."""
+        ends = np.cumsum([self.domain.size + 1, *sizes])
+        builder = Builder(int(ends[-1]))
+        return builder, np.split(builder.inputs, ends[:-1])
+
+    @cached_property
+    def _shift(self) -> Kernel:
+        builder, (probe, step) = self._inputs(self.domain.dimension)
+        return Kernel(builder.graph(self._moved(probe, self._near_target(probe, step))))
+
+    @cached_property
+    def _ascend(self) -> Kernel:
+        sizes = self.domain.size + 1, self.domain.dimension, 1
+        builder, (probe, gradient, velocity, length) = self._inputs(*sizes)
+        velocity = velocity * 0.6 + _normalised(self._free(probe, gradient), 1) * 0.4
+        step = self._near_target(probe, velocity * length)
+        return Kernel(builder.graph([*self._moved(probe, step), *velocity]))
+
+    @cached_property
+    def _newton(self) -> Kernel:
+        builder, (probe, gradient, excess) = self._inputs(self.domain.size + 1, 1)
+        descent = self._free(probe, gradient * -excess)
+        step = _normalised(descent, 2) * excess**2
+        return Kernel(builder.graph(self._moved(probe, step)))
+
+    def _near_target(self, probe: Scalars, step: Scalars) -> Scalars:
+        """Steps shrink near the target, where everything happens at a smaller scale."""
+        domain = self.domain
+        away = (probe[:-1] - domain.target.numpy()) * (1 / domain.entry_units(self.units).numpy())
+        shrunk: Scalars = step * (away @ away).apply("min", 1) ** 0.5
+        return shrunk
+
+    def _free(self, probe: Scalars, gradient: Scalars) -> Scalars:
+        """A gradient with respect to a step, less the parts that the box would block."""
+        system, face = self.domain.system, probe[-1]
+        slope = self.domain.pulled_back(probe, gradient) * self.units.numpy()
+        for j, (x, (low, high)) in enumerate(zip(self.domain.split(probe)[1], system.bounds, strict=True)):
+            part = slope[system.m + j]
+            blocked = part.apply("lt", 0).apply("where", x.apply("le", low), (-x).apply("le", -high))
+            pinned = face.apply("eq", j) + face.apply("eq", system.d + j)
+            slope[system.m + j] = (blocked + pinned).apply("where", 0, part)
+        return slope
+
+    def _moved(self, probe: Scalars, step: Scalars) -> Scalars:
+        system, face = self.domain.system, probe[-1]
+        a, x = self.domain.split(self.domain.moved(probe, step * self.units.numpy()))
+        for j, (low, high) in enumerate(system.bounds):
+            x[j] = face.apply("eq", j).apply("where", low, x[j])
+            x[j] = face.apply("eq", system.d + j).apply("where", high, x[j])
+        return np.array([*a, *x, face])
+
+
+def _normalised(vector: Scalars, power: float) -> Scalars:
+    """vector / ‖vector‖^power, or zero where that is not finite."""
+    square = vector @ vector
+    usable = square.apply("lt", 1e300) * (-square).apply("lt", -1e-300)
+    factor = 1 / square ** (power / 2)
+    return np.array([usable.apply("where", entry * factor, 0) for entry in vector])
 
 
 def climb(
@@ -98,17 +144,15 @@ def climb(
     probes: Tensor,
     velocity: Tensor,
     cap: Callable[[Tensor, Tensor], Tensor],
-    length: Tensor | float,
+    length: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """One step of each probe: up h while log V is below its cap, and down log V otherwise.
 
     `cap` is given log V and h. Returns the moved probes, and log V and h before the move.
-    `velocity` is updated in place. It sums unit steps, so zigzags across a narrow ridge cancel.
     """
     point = probes.detach().requires_grad_()
     with torch.enable_grad():
         s, h = conditions(point)
-        objective = h.where(s < cap(s.detach(), h.detach()), -s)
-        (gradient,) = torch.autograd.grad(objective.sum(), point)
-    velocity.lerp_(terrain.uphill(probes, gradient[:, :-1]), 0.4)
-    return terrain.move(probes, velocity * length), s.detach(), h.detach()
+    up = (s < cap(s.detach(), h.detach())).to(s.dtype)
+    (gradient,) = torch.autograd.grad((s, h), point, (up - 1, up))
+    return terrain.ascend(probes, gradient, velocity, length), s.detach(), h.detach()

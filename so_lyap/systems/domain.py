@@ -124,12 +124,15 @@ class Domain:
         side = z[..., : self.cover.size] @ self.hemisphere.to(z)
         return z.where(side[..., None] >= 0, self.mirror(z))
 
-    def distance(self, z: Tensor, units: Tensor | None = None) -> Tensor:
+    def distance(self, z: Tensor) -> Tensor:
         """Roughly how many units the states lie from the target."""
-        units, m, k = self.scale if units is None else units, self.system.m, self.cover.size
-        turn = units[:m].mean().expand(k) * (0.5 if self.cover.sheets == 2 else 2**0.5)
-        distance: Tensor = ((z - self.target) / torch.cat([turn, units[m:]])).norm(dim=1)
+        distance: Tensor = ((z - self.target) / self.entry_units(self.scale)).norm(dim=1)
         return distance
+
+    def entry_units(self, units: Tensor) -> Tensor:
+        """Units for an offset's coordinates, as units for z's entries."""
+        turn = units[: self.system.m].mean() * (0.5 if self.cover.sheets == 2 else 2**0.5)
+        return torch.cat([turn.expand(self.cover.size), units[self.system.m :]])
 
     def sample(self, count: int, generator: torch.Generator) -> Tensor:
         """Uniform states within the box and the angle limits. Some may break other limits."""
@@ -155,12 +158,28 @@ class Domain:
         return self.fold(torch.cat([self.cover.lift(lie.exp(omega)), x], 1))
 
     def move(self, z: Tensor, offset: Tensor) -> Tensor:
-        """The states a short offset away (to first order), held within the box."""
+        """`moved`, for batches."""
         return self._move(torch.cat([z, offset], 1))
 
-    def pull_back(self, z: Tensor, gradient: Tensor) -> Tensor:
+    def moved(self, z: Scalars, offset: Scalars) -> Scalars:
+        """The state a short offset away (to first order), held within the box."""
+        a, x = self.split(z)
+        omega, shift = np.split(offset, [self.system.m])
+        omega = omega * (0.5 / (omega @ omega + 0.25) ** 0.5)  # at most half a radian
+        turn = self.cover.rate(a, omega)
+        a = a + turn + self.cover.rate(turn, omega) * 0.5
+        for _ in range(1 if self.cover.sheets == 2 else 3):
+            a = self.cover.normalised(a)
+        limited = zip(x + shift, self.system.bounds, strict=True)
+        return np.array([*a, *(y.apply("max", low).apply("min", high) for y, (low, high) in limited)])
+
+    def pulled_back(self, z: Scalars, gradient: Scalars) -> Scalars:
         """A gradient with respect to z, as one with respect to an offset."""
-        return self._pull_back(torch.cat([z, gradient], 1))
+        m, k = self.system.m, self.cover.size
+        rate = Builder(k + m)
+        transposed = adjoint(rate.graph(self.cover.rate(*np.split(rate.inputs, [k]))))
+        to_a, to_x = self.split(gradient)
+        return np.r_[z[0].builder.inline(transposed, [*z[:k], *[0] * m, *to_a])[k:], to_x]
 
     @cached_property
     def _arguments(self) -> Kernel:
@@ -170,25 +189,4 @@ class Domain:
     @cached_property
     def _move(self) -> Kernel:
         builder = Builder(self.size + self.dimension)
-        a, x = self.split(builder.inputs)
-        omega, shift = np.split(builder.inputs[self.size :], [self.system.m])
-        omega = omega * (0.5 / (omega @ omega + 0.25) ** 0.5)  # at most half a radian
-        turn = self.cover.rate(a, omega)
-        a = a + turn + self.cover.rate(turn, omega) * 0.5
-        for _ in range(1 if self.cover.sheets == 2 else 3):
-            a = self.cover.normalised(a)
-        held = [
-            entry.apply("max", low).apply("min", high)
-            for entry, (low, high) in zip(x + shift, self.system.bounds, strict=True)
-        ]
-        return Kernel(builder.graph([*a, *held]))
-
-    @cached_property
-    def _pull_back(self) -> Kernel:
-        m, k = self.system.m, self.cover.size
-        rate = Builder(k + m)
-        transposed = adjoint(rate.graph(self.cover.rate(*np.split(rate.inputs, [k]))))
-        builder = Builder(2 * self.size)
-        (a, _), (to_a, to_x) = map(self.split, np.split(builder.inputs, 2))
-        to_omega = builder.inline(transposed, [*a, *[0] * m, *to_a])[k:]
-        return Kernel(builder.graph([*to_omega, *to_x]))
+        return Kernel(builder.graph(self.moved(*np.split(builder.inputs, [self.size]))))

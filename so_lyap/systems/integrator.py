@@ -100,8 +100,7 @@ class Simulator:
         domain = self.domain
         builder = Builder(2 * domain.size + 3)
         z, k1, (h, t, _) = np.split(builder.inputs, [domain.size, 2 * domain.size])
-        attitude_unit = domain.scale[0].item() / domain.cover.sheets
-        units = np.r_[[attitude_unit] * domain.cover.size, domain.scale[domain.system.m :]]
+        units = domain.entry_units(domain.scale).numpy()
 
         def on_group(y: Scalars) -> Scalars:
             a, x = domain.split(y)
