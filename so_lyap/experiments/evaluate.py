@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from so_lyap.context import Context
+from so_lyap.context import Context, keep_freed_memory
 from so_lyap.errors import InputError
 from so_lyap.experiments import typed
 from so_lyap.experiments.catalog import nearest
@@ -20,6 +20,7 @@ LOG = "evaluations.json"
 
 def evaluate(folder: RunFolder, settings: dict[str, Any], factor: float) -> list[str]:
     """`settings` may hold `seed` and `audit.*`; `factor` scales the run's own effort."""
+    keep_freed_memory()
     with folder.locked():
         run = RoaRun(folder)
         earlier = folder.read(LOG, list) if folder.has(LOG) else []

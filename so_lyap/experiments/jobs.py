@@ -18,7 +18,7 @@ from so_lyap.experiments.config import Config
 from so_lyap.experiments.recipe import Recipe
 from so_lyap.runs.checkpoints import FolderCheckpoints
 from so_lyap.runs.folder import FORMAT, MANIFEST, PARTIAL, RESULT, RunFolder, new_path
-lazy from so_lyap.context import Context
+lazy from so_lyap.context import Context, keep_freed_memory
 
 CONFIG = "config.yaml"
 FOLLOW_UP = "follow-up-pending"
@@ -92,6 +92,7 @@ def finish(folder: RunFolder, *, quiet: bool = False, wait: bool = False) -> lis
     checkpoints = FolderCheckpoints(folder)
     torch.set_num_threads(folder.read(MANIFEST, lambda manifest: max(1, int(manifest["threads"]))))
     device = pick_device(values["device"])
+    keep_freed_memory()
     with resumable(folder):
         with folder.locked(wait=wait):
             for leftover in folder.path.glob(f"{PARTIAL}*"):

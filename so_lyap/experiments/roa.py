@@ -9,7 +9,7 @@ from so_lyap.context import Context
 from so_lyap.errors import InputError
 from so_lyap.experiments.jobs import CONFIG
 from so_lyap.experiments.recipe import Choices, Recipe, Result
-from so_lyap.experiments.roa_summary import closing_lines
+from so_lyap.experiments.roa_summary import closing_lines, percent
 from so_lyap.region import Lyapunov
 from so_lyap.roa import Dexp, Effort, GroupModel, Method, Model, QuadraticMethod, audit
 from so_lyap.runs.folder import MANIFEST, RunFolder
@@ -139,6 +139,8 @@ def redraw(
 def draw_slices(
     run: RoaRun, path: Path, planes: Sequence[str], at: Mapping[str, float] | None
 ) -> None:
-    finding = f"the tested region holds {run.result['coverage']:.1%} of the states that recover"
+    finding = (
+        f"the tested region holds {percent(run.result['coverage'])} of the states that recover"
+    )
     caption = f"{run.system.name}: {finding if run.result['level'] else 'the region is empty'}."
     draw_region(compute_slices(run.region, planes, at), path, caption)

@@ -1,30 +1,32 @@
 """The few plain lines that say what a region-of-attraction run found."""
 
+import decimal
 import math
 
 from so_lyap.runs.roa import RoaRun
 
 
 def closing_lines(run: RoaRun) -> list[str]:
-    result, proved_level = run.result, run.region.proved_level
-    if not result["level"]:
-        lines = [f"Guarantee: none. The region is empty: {result['why_empty']}."]
-    else:
-        low, high = result["coverage_interval"]
-        lines = [
-            f"Guarantee: tested. No violation was found in V < {result['level']:.4g}, by gradient "
+    result, lines = run.result, []
+    if proved_level := run.region.proved_level:
+        share = result.get("proved_coverage")
+        size = "" if share is None else f", with coverage {percent(share)}"
+        lines.append(f"Guarantee: proved below the level {_at_most(proved_level)}{size}.")
+    opening = "The tested region:" if proved_level else f"Guarantee: {result['guarantee']}."
+    if result["level"]:
+        low, high = map(percent, result["coverage_interval"])
+        degrees = _at_most(math.degrees(result["rest_angle"]), 3)
+        lines += [
+            f"{opening} No violation was found in V < {_at_most(result['level'])}, by gradient "
             "search or by simulation.",
-            f"Coverage: {result['coverage']:.1%} of the states that recover (95% interval "
-            f"{low:.1%} to {high:.1%}); those are {result['true_fraction']:.1%} of all allowed.",
-            # Rounded down, since this is a promise.
-            f"From rest: it recovers from up to {_floor(math.degrees(result['rest_angle'])):g}° "
-            "about every axis.",
+            f"Coverage: {percent(result['coverage'])} of the states that recover (95% interval "
+            f"{low} to {high}), which are {percent(result['true_fraction'])} of those allowed.",
+            f"From rest: it recovers from up to {degrees}° about every axis.",
         ]
-    if proved_level:
-        lines.insert(0, f"Guarantee: proved for the proved region, at level {proved_level:.4g}.")
-        lines[1] = lines[1].replace("Guarantee: ", "Beyond it: ")
+    else:
+        lines.append(f"{opening} The region is empty: {result['why_empty']}.")
     if run.baseline:
-        lines.append(f"Baseline: the best quadratic covers {run.baseline[1]['coverage']:.1%}.")
+        lines.append(f"Baseline: the best quadratic covers {percent(run.baseline[1]['coverage'])}.")
     if result.get("claimed_level"):
         lines.append(
             f"The method itself claims V < {result['claimed_level']:g}. "
@@ -33,6 +35,10 @@ def closing_lines(run: RoaRun) -> list[str]:
     return lines
 
 
-def _floor(value: float) -> float:
-    unit = 0.1 if value >= 1 or not value else 10 ** (math.floor(math.log10(value)) - 1)
-    return math.floor(value / unit) * unit
+def percent(share: float) -> str:
+    return f"{100 * share:.2g}%" if share < 0.01 else f"{share:.1%}"
+
+
+def _at_most(value: float, digits: int = 4) -> str:
+    """A promise is rounded down."""
+    return f"{float(decimal.Context(digits, decimal.ROUND_FLOOR).create_decimal(str(value))):g}"

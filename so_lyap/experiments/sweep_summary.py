@@ -80,6 +80,8 @@ def _best(sweep: RunFolder, done: list[dict[str, Any]], keys: list[str]) -> list
         if row.get(objective) is not None:
             jobs[tuple(row[key] for key in keys)].append(row)
     scores = {setting: [row[objective] for row in rows] for setting, rows in jobs.items()}
+    if not scores:
+        return [f"No setting is best: no job has a {objective}."]
     sign = 1 if recipe.maximise else -1
     best = max(scores, key=lambda setting: sign * statistics.fmean(scores[setting]))
     with sweep.writing(FIGURE) as path:
