@@ -1,12 +1,12 @@
 """A monitor as an ONNX model in float64: (R, x) -> (value, inside), for a batch of any size."""
 
 import json
-import math
 from typing import Any
 
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
+from so_lyap.export.elementary import elementary
 from so_lyap.export.monitor import Monitor
 from so_lyap.graph import Network
 
@@ -15,7 +15,7 @@ _COMPARISONS = {"lt": "Less", "le": "LessOrEqual", "eq": "Equal"}
 
 
 def onnx_model(monitor: Monitor) -> ModelProto:
-    graph, system = monitor.graph, monitor.region.system
+    graph, system = elementary(monitor.graph), monitor.region.system
     writer = _Writer()
     entries = writer.node("Concat", writer.node("Flatten", "R"), "x", axis=1)
     # Each scalar of the graph is a column (batch, 1), or a constant that broadcasts to one.
@@ -85,22 +85,6 @@ class _Writer:
                 return node("Cast", node(_COMPARISONS[op], a, b), to=TensorProto.DOUBLE)
             case "where", test, a, b:
                 return node("Where", node("Equal", test, 0.0), b, a)
-            case "min" | "max", a, b:
-                # Runtimes disagree on Min and Max of a NaN, which must pass on.
-                first = node("Less" if op == "min" else "Greater", a, b)
-                return node("Where", node("Or", first, node("Not", node("Equal", a, a))), a, b)
-            case "sign", a:
-                negative = node("Where", node("Less", a, 0.0), -1.0, 0.0)
-                return node("Where", node("Greater", a, 0.0), 1.0, negative)
-            case "atan2", a, b:
-                # Either zero's sign shows in its reciprocal.
-                below, behind = (
-                    node("Less", node("Add", v, node("Div", 1.0, v)), 0.0) for v in args
-                )
-                origin = node("And", node("Equal", a, 0.0), node("Equal", b, 0.0))
-                angle = node("Atan", node("Where", origin, a, node("Div", a, b)))
-                turn = node("Where", behind, node("Where", below, -math.pi, math.pi), 0.0)
-                return node("Add", angle, turn)
         return node(op.capitalize(), *args)
 
     def network(self, network: Network, u: str) -> str:
