@@ -82,7 +82,7 @@ def compute_slices(
             x=plane.ticks()[0].numpy(),
             y=plane.ticks()[1].numpy(),
             labels=(axes[plane.pair[0]].label, axes[plane.pair[1]].label),
-            title=plane.title(recovers[k][value[k].isfinite()]),
+            title=plane.title(inside[k], recovers[k], value[k].isfinite()),
             value=value[k].numpy(),
             level=region.level,
             recovers=recovers[k].numpy(),
@@ -114,15 +114,16 @@ class _Plane:
         points[..., self.pair[0]], points[..., self.pair[1]] = x, y[:, None]
         return points
 
-    def title(self, recovers: Tensor) -> str:
+    def title(self, inside: Tensor, recovers: Tensor, allowed: Tensor) -> str:
         others = [(axis, self.base[k]) for k, axis in enumerate(self.axes) if k not in self.pair]
         parts = [f"{axis.name} = {value:.4g}" for axis, value in others if value != axis.target]
         if len(parts) < len(others):
             parts.append("others at the target")
         zoomed = any(w != self.axes[k][2:4] for k, w in zip(self.pair, self.windows, strict=True))
-        alike = ["all recover"] if recovers.all() and len(recovers) else []
-        alike += [] if recovers.any() else ["none recover"]
-        return ", ".join(parts + ["zoomed"] * zoomed + alike)
+        # What a reader could not tell from a panel that has no contour.
+        summaries = {"none recover": ~recovers, "all inside": inside, "all recover": recovers}
+        alike = [text for text, grid in summaries.items() if grid[allowed].all()]
+        return ", ".join(parts + ["zoomed"] * zoomed + alike[:1])
 
 
 def _index(axes: list[Coordinate], name: str) -> int:

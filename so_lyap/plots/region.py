@@ -16,6 +16,7 @@ from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
+from matplotlib.ticker import LogLocator, NullFormatter
 from numpy.typing import NDArray
 
 from so_lyap.plots import style
@@ -26,7 +27,7 @@ _FORBIDDEN = "0.82"
 _HEAT = ListedColormap(matplotlib.colormaps["YlGnBu"](np.linspace(0, 0.62, 256)))
 _LINES: dict[str, dict[str, Any]] = {
     "tested region": {"color": "#d5380b", "linewidth": 1.8, "linestyle": "-"},
-    "proved region": {"color": "#6a1b9a", "linewidth": 1.8, "linestyle": "-"},
+    "proved region": {"color": "#6a1b9a", "linewidth": 1.3, "linestyle": "-"},
     "claimed region, not safe": {"color": "#d5380b", "linewidth": 1.4, "linestyle": ":"},
     "true boundary (simulated)": {"color": "black", "linewidth": 1.0, "linestyle": "--"},
     "recovers": {"color": "#00441b", "linewidth": 0.6, "linestyle": "-"},
@@ -119,6 +120,9 @@ def _panel(axes: Axes, plane: Slice, norm: LogNorm, drawn: set[str]) -> AxesImag
             }
             axes.contour(x, y, grid, [level], zorder=3, **options)
             drawn.add(name)
+    if plane.claimed_level and (plane.value < plane.claimed_level).mean() > 0.98:
+        note = f"It claims V < {plane.claimed_level:g}:\nover 98% of this plane"
+        axes.text(0.03, 0.03, note, transform=axes.transAxes, backgroundcolor="white", size=8)
     axes.grid(False)
     axes.set(xlim=(x[0], x[-1]), ylim=(y[0], y[-1]))
     axes.locator_params(nbins=5)
@@ -146,6 +150,8 @@ def _smoothed(grid: Grid) -> Grid:
 
 def _colour_bar(figure: Figure, image: AxesImage, panels: list[Axes], plane: Slice) -> None:
     bar = figure.colorbar(image, ax=panels, label="V", extend="both", aspect=30, pad=0.02)
+    bar.ax.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    bar.ax.yaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
     if plane.level:
         bar.ax.axhline(plane.level, **_LINES["tested region"])
 
@@ -159,7 +165,7 @@ def _annotate(figure: Figure, slices: Sequence[Slice], drawn: set[str], caption:
         for name, line in _LINES.items()
         if name in drawn
     ]
-    if any(np.isnan(plane.value).any() for plane in slices):
+    if any(np.isnan(plane.value[1:-1, 1:-1]).any() for plane in slices):
         handles.append(Patch(color=_FORBIDDEN, label="outside the limits"))
     width = figure.get_figwidth()
     figure.legend(
