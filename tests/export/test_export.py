@@ -5,6 +5,7 @@ import json
 import math
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -144,11 +145,11 @@ def test_every_operation_means_what_it_does_in_torch(exported):
         result = builder.apply(op, *(a, b, -b)[: SCALAR[op][0]], data=1.5 if op == "pow" else None)
         V = choice.apply("eq", k).apply("where", result, V)
     graph = builder.graph([V])
-    samples = torch.tensor([-2.5, -0.3, -0.0, 0, 0.3, 1, math.nan], dtype=torch.float64)
+    samples = torch.tensor([-40, -5, -0.3, -0.0, 0, 1e-9, 1, math.nan], dtype=torch.float64)
     x = torch.cartesian_prod(samples, samples, torch.arange(len(names)).double())
     value, _ = exported(Region(system, Lyapunov(graph), 1))(lie.exp(0 * x[:, :1].nan_to_num()), x)
     expected = evaluate(graph, torch.cat([x[:, :2], x], 1))[:, 0]
-    torch.testing.assert_close(value, expected, equal_nan=True, rtol=1e-7, atol=1e-15)
+    torch.testing.assert_close(value, expected, equal_nan=True, rtol=3e-15, atol=0)
 
 
 def test_an_empty_region_holds_nothing(exported):
@@ -196,6 +197,8 @@ def test_a_model_carries_its_facts(tmp_path):
     assert (facts["level"], facts["guarantee"]) == (region.level, "tested")
     assert facts["bounds"] == [[-1, 1.5]] * 4
     assert "the constraint" in facts["limits"]
+    used = {node.op_type for node in onnx.load(tmp_path / "cone.onnx").graph.node}
+    assert not used & {"Acos", "Atan"}, "ONNX Runtime has these in float32 only"
 
 
 def test_the_command_exports_a_trained_run(cli, refusal, tmp_path):
@@ -208,3 +211,10 @@ def test_the_command_exports_a_trained_run(cli, refusal, tmp_path):
     assert "is a folder" in refusal("export run --format c --out src")
     assert "run's files" in refusal("export run --format c --out run/lyapunov.json")
     assert "not a run" in refusal("export src --format c --out v.h")
+
+
+def test_the_manuals_example_compiles(compile_c, tmp_path):
+    page = (Path(__file__).parents[2] / "docs/export.md").read_text(encoding="utf-8")
+    export.write(example("cone"), "c", tmp_path / "monitor.h")
+    built = compile_c(page.partition("```c\n")[2].partition("```")[0], "-c")
+    assert built.returncode == 0, built.stderr

@@ -1,6 +1,7 @@
 """First and second derivatives, in every mode, against finite differences and exact laws."""
 
 import math
+from pathlib import Path
 
 import pytest
 import torch
@@ -84,3 +85,15 @@ def test_the_derivative_at_a_half_turn_is_that_of_the_branch_returned(n, create_
 def test_dexp_inv_broadcasts_with_its_gradient():
     w = points(4)[3:]
     assert gradcheck(lie.dexp_inv, (w[:, None].clone().requires_grad_(), w[:2].requires_grad_()))
+
+
+def test_third_derivatives_of_log_of_exp_vanish_too():
+    w = points(4)[4]
+    along = jacfwd(jacfwd(jacfwd(lambda t: round_trip(w + t * w.roll(1)))))
+    assert along(w.new_zeros(())).abs().max() < 1e-10
+
+
+def test_the_manuals_example_runs():
+    page = (Path(__file__).parents[2] / "docs/lie.md").read_text(encoding="utf-8")
+    exec(page.partition("```python")[2].partition("```")[0], names := {})
+    assert names["rate"].tolist() == pytest.approx([0.5 / math.tan(0.5), 0.5, 0])
