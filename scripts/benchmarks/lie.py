@@ -29,8 +29,12 @@ OURS = "so-lyap"
 SIZES = (2, 3, 4, 6, 10)
 BATCHES = (1, 100, 10_000, 1_000_000)
 MOST_ENTRIES = 16_000_000
-# A contender gets as many of a batch's rows as it can do in this time, and is charged by the row.
-SECONDS_A_CALL = 0.3
+SECONDS_A_CALL = 0.1
+NOTE = f"""Each cell has so-lyap's time for one rotation, then the fastest peer's time over ours,
+and that peer. A batch stops at {MOST_ENTRIES:,} matrix entries, and a contender that would need
+over {4 * SECONDS_A_CALL} s for it is timed on fewer rows. torch's log is by `eig`, and its dExp⁻¹
+is by the block exponential. An error is the largest over 200 rotations, against extended
+precision."""
 
 
 def table(
@@ -45,7 +49,7 @@ def table(
     for name, n in itertools.product(("exp", "log", "dexp_inv"), sizes):
         for dtype in (torch.float64, torch.float32) if n == 3 else (torch.float64,):
             rows += _rows(name, n, dtype, batches, clock)
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows) + f"\n\n{NOTE}"
 
 
 def _rows(
@@ -139,7 +143,9 @@ def _seconds_a_row(
         order = torch.arange(rows) % len(samples[0])
         inputs = [sample[order].requires_grad_(backward) for sample in samples]
         times: list[float] = []
-        while len(times) < 2 or sum(times[1:]) < seconds:  # The first call may compile.
+        while (
+            len(times) < (4 if seconds else 2) or sum(times[1:]) < seconds
+        ):  # The first call may compile.
             start = clock()
             output = function(*inputs)
             if backward:
@@ -150,9 +156,9 @@ def _seconds_a_row(
     rows = 1
     while rows < count:
         affordable = math.ceil(SECONDS_A_CALL / best(rows, 0))
-        if affordable < 4 * rows:
+        if count > 4 * affordable and affordable < 4 * rows:
             break
-        rows = min(count, affordable, 100 * rows)
+        rows = min(count if count <= 4 * affordable else affordable, 100 * rows)
     return best(rows, 0.02)
 
 
