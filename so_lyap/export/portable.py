@@ -84,8 +84,10 @@ def _log(R: Scalars) -> Scalars:
     for coefficient in series[:0:-1]:
         last, earlier = (T @ last) * 2 - earlier + identity * coefficient, last
     omega = _vee((T @ last - earlier + identity * series[0]) @ (root - root.T))
-    converged = (len(R) - root.ravel() @ root.ravel()).apply("lt", 1e-12)
-    return choose(converged, omega, np.full(len(omega), math.nan))
+    shortfall = len(R) - sum(entry * entry for entry in root.flat)
+    return choose(
+        omega[0].builder.apply("lt", shortfall, 1e-12), omega, np.full(len(omega), math.nan)
+    )
 
 
 def _vee(X: Scalars) -> Scalars:
