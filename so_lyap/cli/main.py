@@ -20,6 +20,7 @@ COMMANDS = {
     "list": "list systems, experiments, methods, models and presets",
     "plot": "draw a run's figures again, with other slices if asked",
     "evaluate": "audit a run again, with a new seed or more effort",
+    "verify": "prove as large a region as the time allows",
     "query": "say of each state whether it is inside a run's region",
     "predict": "apply a trained ResNet to a table",
     "export": "write a run's region as a C header or an ONNX model",
@@ -73,7 +74,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader, such as `head`, has seen enough. Python would flush the rest at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    except (WorkError, OSError, MemoryError) as error:
+    except (WorkError, OSError, MemoryError, ImportError) as error:
         return fail(error, 1)
     except KeyboardInterrupt as error:
         return fail(error, 130)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from so_lyap.context import Context
+from so_lyap.errors import InputError
 from so_lyap.experiments.recipe import Recipe, Result
 from so_lyap.experiments.roa import Specification, audited, once
 from so_lyap.region import Lyapunov, Region, Sublevels
@@ -34,7 +35,9 @@ class LyapunovFigure(Recipe):
     audit: Effort = field(default_factory=Effort)
 
     def prepare(self) -> dict[str, Any]:
-        Model(self.widths)
+        if isinstance(self.method, PaperMethod):
+            raise InputError("The figure always has the paper's recipe. Leave out method=paper.")
+        Model(self.widths)  # refuses widths that are not positive
         return {SYSTEM: self.system.build(self.names["system"]).to_json()}
 
     def run(self, folder: RunFolder, context: Context) -> Result:

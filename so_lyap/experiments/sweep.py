@@ -11,6 +11,7 @@ from so_lyap.errors import InputError, WorkError
 from so_lyap.experiments.config import Config, resolve
 from so_lyap.experiments.jobs import Job, claiming, finish, is_finished, resumable, versions
 from so_lyap.experiments.launch import FAILURE, Launcher, require_inert, take_launcher
+from so_lyap.experiments.limits import check_limits
 from so_lyap.experiments.overrides import combinations
 from so_lyap.experiments.single import ignored_keys, take_out
 from so_lyap.experiments.sweep_summary import summarise
@@ -51,6 +52,8 @@ def run_sweep(values: dict[str, list[Any]], command: Sequence[str]) -> tuple[lis
 
 def _prepare(grid: list[dict[str, Any]]) -> tuple[list[Job | InputError], list[dict[str, str]]]:
     """A fault of spelling refuses the sweep. A setting that is wrong in itself fails its job."""
+    for settings in grid:
+        check_limits(settings)
     resolved = [resolve("experiment", settings) for settings in grid]
     _refuse_unused(unused := [keys for _, keys in resolved])
     jobs = [_prepare_one(config, keys, grid[0]) for config, keys in resolved]
