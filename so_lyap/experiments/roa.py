@@ -26,6 +26,7 @@ from so_lyap.runs.roa import (
 from so_lyap.systems import System
 lazy from so_lyap.experiments.report import write_roa_report
 lazy from so_lyap.experiments.slices import compute_slices
+lazy from so_lyap.experiments.verify import require_verifiable, verify
 lazy from so_lyap.plots.loss import draw_loss
 lazy from so_lyap.plots.region import draw_region
 
@@ -74,7 +75,10 @@ class Roa(Recipe):
     def prepare(self) -> dict[str, Any]:
         if self.names["method"] == "paper" and not (self.model and self.model.chart):
             raise InputError("method=paper is defined on the Log chart. Leave out model=group.")
-        return {SYSTEM: self.system.build(self.names["system"]).to_json()}
+        system = self.system.build(self.names["system"])
+        if self.verify:
+            require_verifiable(system, self.names["method"])
+        return {SYSTEM: system.to_json()}
 
     def run(self, folder: RunFolder, context: Context) -> Result:
         system = folder.read(SYSTEM, System.from_json)
@@ -97,6 +101,12 @@ class Roa(Recipe):
 
     def draw(self, folder: RunFolder, result: Result) -> None:
         redraw(folder, result)
+
+    def follow_up(self, folder: RunFolder, context: Context) -> None:
+        if self.verify:
+            with folder.locked():
+                if verify(folder, context).interrupted:
+                    raise KeyboardInterrupt
 
     def summary(self, folder: RunFolder, result: Result) -> list[str]:
         return closing_lines(RoaRun(folder))

@@ -1,6 +1,7 @@
 """Branch and bound for one V: examines cells, forecasts their number, and notes what blocks it."""
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,7 +11,7 @@ import torch
 
 from so_lyap.graph import evaluate
 from so_lyap.proof.core.claims import Claim, Problem
-from so_lyap.proof.core.equilibrium import prove_core
+from so_lyap.proof.core.equilibrium import Core, prove_core
 from so_lyap.proof.core.ledger import Ledger, examine, halve
 from so_lyap.proof.core.machine import Array
 from so_lyap.proof.core.program import Bounds
@@ -20,45 +21,46 @@ from so_lyap.systems import Domain, System
 
 _BATCH = 2048  # cells for each thread at a time
 _MOST_THREADS = 64
+_IRREGULAR = "f, V or the constraint jumps, has no bounded slope or is undefined"
 
 
 @dataclass(frozen=True)
 class Obstacle:
     """A state that no proved region can hold."""
 
-    claim: str
+    #: What goes wrong there, in words.
+    cause: str
     #: z, on the sheet of the cover where it was found.
     state: tuple[float, ...]
     value: float
     #: True if the claim is false there. Otherwise the bounds fail there, as they do at a jump.
     violation: bool
-    #: Whether the bounds are finite there.
-    regular: bool = True
 
 
 class Prover:
     """Levels here are values of log V, but for `proved_level`."""
 
-    def __init__(self, system: System, lyapunov: Lyapunov) -> None:
+    def __init__(self, system: System, lyapunov: Lyapunov, skipped: Core | None = None) -> None:
+        """`skipped` is a box to leave out unproved. Such a prover only searches for violations."""
         self.system, self.lyapunov = system, lyapunov
         problem = Problem(system, lyapunov.graph, lyapunov.cut)
         units = Domain(system).scale.numpy()
         # A quaternion's coordinate moves half as far as its angle.
         self.scale = units if system.n == 2 else np.concatenate([[0.5] * 4, units[3:]])
-        self.core = prove_core(problem, self.scale)
+        self.core = None if skipped else prove_core(problem, self.scale)
         self.obstacle: Obstacle | None = None
         self.cells = 0
         self.ledgers: list[Ledger] = []
         self._random = np.random.default_rng(0)
-        if self.core is None:
+        if (core := skipped or self.core) is None:
             return
-        core_width = relative_widths(self.core.box[None], self.scale).max()
+        core_width = relative_widths(core.box[None], self.scale).max()
         self._narrowest = min(2.0**-22, core_width * 2.0**-8)
         for index, claim in enumerate(problem.claims()):
             dims = claim.program.dims
             halvings = min(3 * dims + 4, 16) - len(claim.roots).bit_length() - (4 if index else 0)
             sides = widest_sides(claim.roots, self.scale, max(halvings, 1))
-            self.ledgers.append(Ledger.start(claim, None if index else self.core.box, sides))
+            self.ledgers.append(Ledger.start(claim, None if index else core.box, sides))
 
     @property
     def level(self) -> float:
@@ -75,6 +77,15 @@ class Prover:
         if self.obstacle is None:
             return math.inf
         return math.log(self.obstacle.value) if self.obstacle.value > 0 else -math.inf
+
+    def speed(self) -> float:
+        """Cells a second on one thread."""
+        ledger = self.ledgers[0]
+        ledger.claim.program.bound(ledger.tiles[:1])
+        begun = time.monotonic()
+        return len(ledger.claim.program.bound(ledger.tiles[:256]).upper) / (
+            time.monotonic() - begun
+        )
 
     def restart(self) -> None:
         """Abandons the tiles under way, so that a lower goal can skip some."""
@@ -121,7 +132,7 @@ class Prover:
                 weights, promise = weights[parents], _difficulty(bounds, goal)[parents]
         return total
 
-    def search_near(self, obstacle: Obstacle, goal: float, most: int) -> None:
+    def search_near(self, obstacle: Obstacle, goal: float, most: int = 6000) -> None:
         """Looks for violations of every claim in shrinking boxes around a state."""
         centre = self._coordinates(obstacle.state)
         for ledger in self.ledgers:
@@ -134,7 +145,7 @@ class Prover:
             flat = (roots[:, :, 0] == roots[:, :, 1]) & (low == high)
             cells = np.stack([low, high], 2)[((low < high) | flat).all(2)]
             examined = 0
-            while len(cells) and examined < most and self.ceiling > goal:
+            while len(cells) and examined < most:
                 found: list[Obstacle] = []
                 bounds, levels = examine(ledger.claim, cells, ledger.exempt)
                 sides = self._advise(ledger.claim, goal, found, cells, bounds, levels)
@@ -188,9 +199,10 @@ class Prover:
         there = claim.program.bound(np.stack([point, point])[None])
         near = claim.program.bound((point + np.outer([-1, 1], self.scale) * self._narrowest)[None])
         violation = sure or bool(there.middle[0, 1] > there.slack[0, 1])
-        regular = violation or bool(np.isfinite(near.upper[0, 1]))
-        state = tuple(states[lowest].tolist())
-        return Obstacle(claim.name, state, float(values[lowest]), violation, regular)
+        cause = claim.failure
+        if not violation:
+            cause = f"it may be that {cause}" if np.isfinite(near.upper[0, 1]) else _IRREGULAR
+        return Obstacle(cause, tuple(states[lowest].tolist()), float(values[lowest]), violation)
 
     def _note(self, found: Sequence[Obstacle]) -> None:
         known = [*found, *filter(None, [self.obstacle])]

@@ -8,7 +8,7 @@ from so_lyap.proof.core.program import Bounds
 MOST_HALVINGS = 4
 #: No side gets this many times narrower than the widest, so that every cell ends up small.
 _ASPECT = 64
-_EAGERNESS = 1.3
+T = dict(k=3, lin=0.1, sp=0, c0=1.5, e=1.8, inf=2, div=2, w=0.4)
 
 
 def relative_widths(cells: Array, scale: Array) -> Array:
@@ -29,19 +29,19 @@ def best_sides(cells: Array, bounds: Bounds, goal: float, scale: Array) -> Array
     with np.errstate(all="ignore"):
         margin = -bounds.middle
         margin[:, 0] -= goal
-        known = np.isfinite(bounds.upper)
-        shortfall = np.where(known & (margin > 0), bounds.slack / margin, np.inf)
-        nearest = shortfall.min(1, keepdims=True)
+        spread = bounds.upper - bounds.middle
         # Each output counts as far as it is likely to be the one that closes the cell.
-        weight = np.where(np.isfinite(nearest), np.maximum(nearest, 0.3) / shortfall, known)
-        weight = np.minimum(np.nan_to_num(weight), 1)
-        shares = bounds.fault / bounds.fault.sum(2, keepdims=True)
-        fault = np.nan_to_num(shares * weight[..., None]).sum(1)
-        count = np.where(np.isfinite(nearest[:, 0]), 1 + _EAGERNESS * np.log2(nearest[:, 0]), 2)
+        hope = np.nan_to_num(margin / spread)
+        weight = np.exp(T["k"] * (hope - hope.max(1, keepdims=True))) / spread
+        fault = bounds.fault + T["lin"] * bounds.slope
+        fault = np.nan_to_num(fault * weight[..., None]).sum(1)
+        fault = np.nan_to_num(fault / fault.sum(1, keepdims=True))
+        need = np.where(margin > 0, (bounds.slack + T["sp"] * spread) / margin, np.inf).min(1)
+        count = np.where(np.isfinite(need), T["c0"] + T["e"] * np.log2(need), T["inf"])
     score = np.zeros_like(widths)
     score[widths > 0] = fault.ravel()
     relative = widths / widths.max(1, keepdims=True)
-    score = np.where(relative * _ASPECT < 1, 0, score) + 0.03 * relative
+    score = np.where(relative * _ASPECT < 1, 0, score) + T["w"] * relative
     return _in_turn(score, count.clip(1, MOST_HALVINGS).astype(np.int64))
 
 
@@ -51,5 +51,5 @@ def _in_turn(score: Array, counts: Array) -> Array:
     for turn in range(sides.shape[1]):
         side = score.argmax(1)
         sides[:, turn] = np.where(turn < counts, side, -1)
-        score[every, side] /= 2
+        score[every, side] /= T["div"]
     return sides

@@ -11,6 +11,7 @@ from so_lyap.errors import InputError
 from so_lyap.graph import Graph
 from so_lyap.region import Lyapunov, Region
 from so_lyap.runs.folder import RESULT, RunFolder
+from so_lyap.runs.proof import load_proof
 from so_lyap.systems import Domain, System
 
 SYSTEM = "system.json"
@@ -57,7 +58,8 @@ class RoaRun:
 
     @cached_property
     def region(self) -> Region:
-        return Region(self.system, self.lyapunov, self.result["level"])
+        proof = load_proof(self.folder, self.system, self.lyapunov) or (None, None)
+        return Region(self.system, self.lyapunov, self.result["level"], *proof)
 
     @cached_property
     def baseline(self) -> tuple[Region, dict[str, Any]] | None:

@@ -21,6 +21,8 @@ from so_lyap.proof.core.translation import translate
 from so_lyap.systems import System
 from so_lyap.systems.domain import CUT
 
+_LEAVES = "the flow leaves through"
+
 
 @dataclass(frozen=True, eq=False)
 class Claim:
@@ -29,7 +31,8 @@ class Claim:
     The first condition is a rate that must be negative, and the others say where it must.
     """
 
-    name: str
+    #: What it means for the claim to be broken.
+    failure: str
     roots: Array
     log_V: Expression
     conditions: list[Expression]
@@ -97,7 +100,7 @@ class Problem:
         """That V decreases, and then that the flow crosses each limit inward."""
         log_V, descent = self._descent()
         allowed = [-g for _, g in self.limits]
-        claims = [Claim("the decrease of V", self.roots, log_V, [descent, *allowed])]
+        claims = [Claim("V does not decrease", self.roots, log_V, [descent, *allowed])]
         sides = list(zip(self.system.state_names, self.f, strict=True))
         if self.system.angle_limits:
             sides.insert(0, ("the angle", self.field[0]))
@@ -106,11 +109,13 @@ class Problem:
                 face = self.roots.copy()
                 face[:, :, k] = self.roots[0, end, k]
                 claims.append(
-                    Claim(f"the {which} limit of {name}", face, log_V, [outward, *allowed])
+                    Claim(
+                        f"{_LEAVES} the {which} limit of {name}", face, log_V, [outward, *allowed]
+                    )
                 )
         for name, g in self.limits:
             outward = self._rate(g) + self.algebra.guard([g])
-            claims.append(Claim(name, self.roots, log_V, [outward, g, *allowed]))
+            claims.append(Claim(f"{_LEAVES} {name}", self.roots, log_V, [outward, g, *allowed]))
         return claims
 
     def _rate(self, value: Expression) -> Expression:
@@ -122,11 +127,12 @@ class Problem:
         if found is None:
             regular = self.algebra.guard([self.V, *self.f])
             return self.V.apply(Function.LOG), self._rate(self.V) + regular
-        # V = q/b·exp(N) with b = q + k. Without the factor exp(N)/b, bounds are far tighter.
+        # V = q/b·exp(N) with b = q + k. Without the factor exp(N), bounds are far tighter.
         scale, q, k, N = found
         log_b = (q + k).apply(Function.LOG)
         log_V = q.apply(Function.LOG) - log_b + N + self.algebra.wrap(scale).apply(Function.LOG)
-        descent = self._rate(q) * k / (q + k) + q * self._rate(N)
+        inverse = 1 / (q + k)
+        descent = self._rate(q) * (inverse * inverse) * k + (1 - inverse * k) * self._rate(N)
         return log_V, descent + self.algebra.guard([q, log_b, N, *self.f])
 
 

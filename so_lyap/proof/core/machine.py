@@ -215,12 +215,14 @@ def _kernel(source: str) -> Callable[..., None]:
                     _affine(steps, i, terms, weights, models, traces, dims)
             found = rows(report[block])
             for k in range(len(outputs)):
-                out, entry = models[steps[outputs[k], SLOT] :], found[1 + k * (FAULT + dims) :]
+                out, entry = models[steps[outputs[k], SLOT] :], found[1 + k * (FAULT + 2 * dims) :]
                 summed = _deviation(steps, outputs[k], terms, weights, traces, dims, entry[FAULT:])
                 # The adjoints' own rounding costs a small part of the plain forward bound.
                 slack = summed * UP + 2.0**-28 * out[DEVIATION]
                 out[DEVIATION] = np.where(slack < out[DEVIATION], slack, out[DEVIATION])
                 entry[UPPER] = quadratic.maximum(out, dims, scratch) + out[DEVIATION] * UP
+                for i in range(dims):
+                    entry[FAULT + dims + i] = abs(out[LINEAR + i])
                 entry[MIDDLE], entry[SLACK] = out[CENTRE], out[DEVIATION]
             found[0] = _conditional(steps, outputs, models, dims, scratch)
 
@@ -231,8 +233,13 @@ _SOURCES = sorted(Path(__file__).parent.glob("*.py"))
 run = _kernel(hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest())
 
 
+def slot_rows(dims: int) -> int:
+    """Odd, so that the same row of different models falls in different sets of the cache."""
+    return int(taylor.model_rows(dims)) | 1
+
+
 def workspace(slots: int, steps: int, dims: int) -> tuple[Array, ...]:
-    model = taylor.model_rows(dims)
+    model = slot_rows(dims)
     sizes = (slots * model, steps * (BLAME + dims), model + quadratic.scratch_rows(dims))
     arrays = [np.zeros(size * WIDTH + 8) for size in sizes]
     # A vector that straddles two cache lines takes twice as long to load.

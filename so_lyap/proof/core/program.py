@@ -26,6 +26,7 @@ class Bounds:
     middle: Array
     slack: Array
     fault: Array
+    slope: Array
 
     def select(self, cells: Array) -> Bounds:
         return Bounds(*(table[cells] for table in vars(self).values()))
@@ -42,7 +43,7 @@ class Program:
         slots = steps.slots(keep=self._outputs.tolist())
         self._slots = max(slots) + 1
         self._steps = np.array(steps.rows, dtype=np.int64)
-        self._steps[:, machine.SLOT] = np.array(slots) * taylor.model_rows(dims)
+        self._steps[:, machine.SLOT] = np.array(slots) * machine.slot_rows(dims)
         terms = np.array(steps.terms, dtype=np.int64)
         self._terms = np.stack([terms, self._steps[terms, machine.SLOT]])
         self._weights = np.array(steps.weights)
@@ -53,19 +54,20 @@ class Program:
         count, dims = len(cells), self.dims
         padded = np.concatenate([cells, cells[:1].repeat(-count % WIDTH, 0)], dtype=np.float64)
         blocks = padded.reshape(-1, WIDTH, *cells.shape[1:]).transpose(0, 2, 3, 1).copy()
-        report = np.empty((len(blocks), 1 + len(self._outputs) * (machine.FAULT + dims), WIDTH))
+        report = np.empty((len(blocks), 1 + len(self._outputs) * (machine.FAULT + 2 * dims), WIDTH))
         if not hasattr(self._local, "work"):
             self._local.work = machine.workspace(self._slots, len(self._steps), dims)
         tables = self._steps, self._terms, self._weights, self._outputs
         machine.run(*tables, dims, blocks, report, self._local.work)
         table = report.transpose(0, 2, 1).reshape(-1, report.shape[1])[:count]
-        entries = table[:, 1:].reshape(count, len(self._outputs), machine.FAULT + dims)
+        entries = table[:, 1:].reshape(count, len(self._outputs), machine.FAULT + 2 * dims)
         return Bounds(
             _rounded_up(entries[..., machine.UPPER]),
             _rounded_up(table[:, 0]),
             entries[..., machine.MIDDLE],
             entries[..., machine.SLACK],
-            entries[..., machine.FAULT :],
+            entries[..., machine.FAULT : -dims],
+            entries[..., -dims:],
         )
 
 

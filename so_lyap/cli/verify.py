@@ -1,0 +1,33 @@
+"""`so-lyap verify`: a proof of as large a region as the time allows."""
+
+import math
+from argparse import ArgumentParser, Namespace
+
+lazy from so_lyap.context import Context
+from so_lyap.errors import InputError
+lazy from so_lyap.experiments.jobs import CONFIG
+lazy from so_lyap.experiments.verify import DEFAULT_SECONDS, verify
+lazy from so_lyap.experiments.verify_summary import verdict_lines
+lazy from so_lyap.runs.folder import RunFolder
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="a region-of-attraction run with n = 2 or 3")
+    parser.add_argument(
+        "--time-limit", type=float, metavar="SECONDS", help="for this call; ten minutes by default"
+    )
+    parser.epilog = (
+        "Ctrl-C keeps the best level proved so far, and a later call goes on from there."
+    )
+
+
+def run(arguments: Namespace) -> int:
+    seconds = arguments.time_limit
+    if seconds is not None and not 0 < seconds < math.inf:
+        raise InputError(f"--time-limit is {seconds:g}. Give a positive number of seconds.")
+    folder = RunFolder.open(arguments.run, "roa")
+    seed = folder.read(CONFIG, lambda config: int(config["seed"]))
+    with folder.locked():
+        record = verify(folder, Context(seed), seconds or DEFAULT_SECONDS)
+    print(*verdict_lines(record), f"Files: {folder.path}", sep="\n")
+    return 0 if record.best else 1

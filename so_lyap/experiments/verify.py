@@ -1,0 +1,129 @@
+"""`verify`: proves the largest region that the time allows, with the run's V or one of its own."""
+
+import math
+import time
+
+import torch
+from tqdm import tqdm
+
+from so_lyap.context import Context, keep_freed_memory
+from so_lyap.errors import InputError
+from so_lyap.experiments.jobs import CONFIG
+from so_lyap.experiments.verify_record import Attempt, Record
+from so_lyap.graph import Builder
+from so_lyap.proof import require_provable
+from so_lyap.region import Lyapunov
+from so_lyap.roa.provable import Apprentice
+from so_lyap.runs.folder import RunFolder
+from so_lyap.runs.roa import RoaRun
+from so_lyap.systems import System
+
+DEFAULT_SECONDS = 600.0
+#: With up to this many states, even the tested V's large network is quick to prove.
+_FEW_STATES = 3
+#: A proved coverage that is not worth another V.
+_ENOUGH = 0.985
+_CELLS_A_SECOND = 120_000  # on one thread, for a V of the prover's own; it only sizes that V
+_SAVE_EVERY = 30.0
+
+
+def require_verifiable(system: System, method: str) -> None:
+    if method == "paper":
+        raise InputError(
+            "verify cannot prove the V of method=paper. Train with method=default or quadratic."
+        )
+    require_provable(system)
+
+
+def verify(folder: RunFolder, context: Context, seconds: float = DEFAULT_SECONDS) -> Record:
+    """The caller holds the folder's lock. Ctrl-C ends the work, and is noted in the record."""
+    run = RoaRun(folder)
+    method = folder.read(CONFIG, lambda config: str(config["method"]["kind"]))
+    require_verifiable(run.system, method)
+    keep_freed_memory()
+    record = Record(run, context, torch.get_num_threads())
+    try:
+        _Schedule(record, context, seconds).run(quadratic=method == "quadratic")
+    except KeyboardInterrupt:
+        record.interrupted = True
+    record.close()
+    return record
+
+
+class _Schedule:
+    """Decides which V gets the time. The record keeps whichever proves the largest region."""
+
+    def __init__(self, record: Record, context: Context, seconds: float) -> None:
+        self.record, self.context, self.seconds = record, context, seconds
+        self.deadline = time.monotonic() + seconds
+
+    @property
+    def left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    def run(self, quadratic: bool) -> None:
+        record, run = self.record, self.record.run
+        earlier = record.attempt
+        if quadratic:
+            cap = run.result["level"] or None
+            self._prove(earlier or record.begin(run.lyapunov, "tested", cap), self.seconds)
+            return
+        if record.coverage == 0:  # a first result, soon
+            if run.system.m + run.system.d <= _FEW_STATES:
+                self._prove(record.begin(run.lyapunov, "tested"), self.left / 3)
+            elif run.baseline and (baseline := run.baseline[0]).level:
+                attempt = record.begin(baseline.lyapunov, "quadratic", baseline.level)
+                self._prove(attempt, min(self.left / 4, 8 + self.left / 50))
+        # A V that was trained for a much shorter proof would soon reach its ceiling.
+        if earlier and earlier.role == "own" and self.seconds < 4 * earlier.planned:
+            self._prove(earlier, self.left)
+        self._train_and_prove()
+
+    def _train_and_prove(self) -> None:
+        record, apprentice, took, boldness = self.record, None, 0.0, 1.0
+        while record.coverage < _ENOUGH and self.left > took:
+            begun, before, planned = time.monotonic(), record.coverage, self.left
+            apprentice = apprentice or Apprentice(record.survey, self.context, record.trained)
+            cells = 0.5 * planned * record.threads * _CELLS_A_SECOND * boldness
+            V = apprentice.train(cells, seconds=0.3 * self.left, hard=record.obstacles)
+            attempt = record.begin(self._comparable(V), "own", planned=planned)
+            trained = time.monotonic()
+            self._prove(attempt, self.left)
+            if record.coverage < before + 0.005 and before and took:
+                return
+            # The proof met an obstacle with time to spare, so a rougher V can be afforded.
+            took = 2 * (trained - begun)
+            boldness *= 3 if time.monotonic() - trained < 0.2 * planned else 1
+
+    def _comparable(self, V: Lyapunov) -> Lyapunov:
+        """V scaled so that the proved level rises whenever the proved region grows."""
+        if self.record.best is None:
+            return V
+        factor = self.record.best[1] / self.record.level_to_match(V)
+        builder = Builder(V.graph.inputs)
+        (value,) = builder.inline(V.graph, builder.inputs)
+        return Lyapunov(builder.graph([value * factor]), V.cut) if 0 < factor < math.inf else V
+
+    def _prove(self, attempt: Attempt, seconds: float) -> None:
+        record, begun = self.record, time.monotonic()
+        record.attempt, saved, level = attempt, begun, attempt.ascent.prover.level
+        layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} of {unit}{postfix}"
+        with tqdm(
+            desc="proving",
+            total=seconds,
+            unit=tqdm.format_interval(seconds),
+            bar_format=layout,
+            disable=self.context.quiet,
+            mininterval=1,
+            leave=False,
+        ) as bar:
+            for _ in attempt.ascent.climb(begun + seconds):
+                now, ascent = time.monotonic(), attempt.ascent
+                reached = ascent.prover.level >= ascent.goal > level
+                if reached or now > saved + _SAVE_EVERY:
+                    record.save()
+                    saved, level = now, ascent.prover.level
+                aim = attempt.coverage(math.exp(ascent.goal))
+                bar.set_postfix_str(f"{record.coverage:.1%} proved, next {aim:.1%}", refresh=False)
+                bar.update(min(now - begun, seconds) - bar.n)
+        record.conclude(attempt)

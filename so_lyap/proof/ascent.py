@@ -1,0 +1,79 @@
+"""Raises the proved level in rungs, so that a stop at any time keeps most of the gain."""
+
+import math
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from so_lyap.proof.prover import Prover
+
+#: How far below an obstacle's log V a proof ends.
+CLEARANCE = 1e-3
+#: Each rung may cost this many times the one before. Most of a rung's cells are examined again
+#: for the next, so the last rung should get most of the time.
+_GROWTH = 7
+_FIRST_RUNG = 3.0  # seconds
+
+
+class Ascent:
+    """Proves levels of V up to `cap`. Goals are values of log V."""
+
+    def __init__(self, prover: Prover, cap: float, threads: int) -> None:
+        self.prover, self.threads, self._cap = prover, threads, math.log(cap)
+        self.goal = -math.inf
+        #: The time spent on cells so far, in this sitting and in earlier ones.
+        self.seconds = 0.0
+        self._rate = 0.7 * threads * prover.speed() if prover.core else 0.0
+
+    @property
+    def top(self) -> float:
+        return min(self._cap, self.prover.ceiling - CLEARANCE)
+
+    @property
+    def finished(self) -> bool:
+        """Whether more time could not raise the level."""
+        core = self.prover.core
+        return core is None or max(self.prover.level, math.log(core.floor or 1e-300)) >= self.top
+
+    def affordable(self, seconds: float) -> float:
+        """The highest goal that is forecast to take no longer than this."""
+        prover, cells = self.prover, seconds * self._rate
+        beam = int(min(max(cells / 8000, 96), 2048))
+        top = math.inf
+        while self.top < top and not self.finished:  # a forecast may find a lower obstacle
+            top = self.top
+            if prover.forecast(top, beam, cells) <= cells:
+                return top
+        # The cost rises steeply towards an obstacle, so bisect the logarithm of the distance.
+        near, far = 4 * CLEARANCE, min(top - prover.level, 8)
+        for _ in range(5 if near < far else 0):
+            middle = math.sqrt(near * far)
+            if prover.forecast(top - middle, beam, cells) <= cells:
+                far = middle
+            else:
+                near = middle
+        goal = top - far if top - far > prover.level + 1e-9 else top - min(near, far / 2)
+        return min(goal, self.top)
+
+    def climb(self, deadline: float) -> Iterator[None]:
+        """Works until `time.monotonic()` reaches the deadline, and yields after each batch."""
+        prover = self.prover
+        with ThreadPoolExecutor(self.threads) as pool:
+            while not self.finished and (left := deadline - time.monotonic()) > 0:
+                rung = 0.85 * left
+                while rung > max(_FIRST_RUNG, 1.5 * _GROWTH * self.seconds):
+                    rung /= _GROWTH
+                goal = self.affordable(rung)
+                # A rung under way is finished before a higher one starts.
+                if goal < self.goal or prover.level >= self.goal:
+                    self.goal = goal
+                    prover.restart()
+                # Forecasts are rough, so the goal is reviewed while there is time to lower it.
+                begun, before = time.monotonic(), prover.cells
+                review = min(begun + max(min(1.5 * rung, 0.35 * left), 2), deadline)
+                while prover.level < self.goal <= self.top and (now := time.monotonic()) < review:
+                    prover.step(self.goal, self.threads, pool.map)
+                    self.seconds += time.monotonic() - now
+                    yield
+                if (elapsed := time.monotonic() - begun) > 1:
+                    self._rate = (prover.cells - before) / elapsed
