@@ -12,7 +12,9 @@ def closing_lines(run: RoaRun) -> list[str]:
         share = result.get("proved_coverage")
         size = "" if share is None else f", with coverage {percent(share)}"
         lines.append(f"Guarantee: proved below the level {_at_most(proved_level)}{size}.")
-    opening = "The tested region:" if proved_level else f"Guarantee: {result['guarantee']}."
+    # Not the stored word, which outlives a proof that has become void.
+    guarantee = "tested" if result["level"] else "none"
+    opening = "The tested region:" if proved_level else f"Guarantee: {guarantee}."
     if result["level"]:
         low, high = map(percent, result["coverage_interval"])
         degrees = _at_most(math.degrees(result["rest_angle"]), 3)
