@@ -7,7 +7,6 @@ import pytest
 import torch
 
 from so_lyap.errors import InputError, WorkError
-from so_lyap.experiments import catalog
 from so_lyap.experiments.recipe import Recipe
 from so_lyap.experiments.registry import KINDS
 
