@@ -11,7 +11,7 @@ def closing_lines(run: RoaRun) -> list[str]:
     if proved_level := run.region.proved_level:
         share = result.get("proved_coverage")
         size = "" if share is None else f", with coverage {percent(share)}"
-        lines.append(f"Guarantee: proved below the level {_at_most(proved_level)}{size}.")
+        lines.append(f"Guarantee: proved, where the proof's V < {_at_most(proved_level)}{size}.")
     # Not the stored word, which outlives a proof that has become void.
     guarantee = "tested" if result["level"] else "none"
     opening = "The tested region:" if proved_level else f"Guarantee: {guarantee}."

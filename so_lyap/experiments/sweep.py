@@ -97,7 +97,7 @@ def finish_sweep(sweep: RunFolder, launching: dict[str, Any]) -> tuple[list[str]
         if launcher.name == "basic":
             for name in pending:
                 settings = " ".join(map("=".join, entries[int(name)]["settings"].items()))
-                print(f"Job {name} of 0 to {len(entries) - 1}: {settings}", file=sys.stderr)
+                print(f"Job {name} ({len(entries)} in all): {settings}", file=sys.stderr)
                 finish_job(folders[name].path)
         elif pending:
             print(f"Launching {len(pending)} jobs in {sweep.path}", file=sys.stderr)
