@@ -1,12 +1,13 @@
 """`so-lyap verify`: a proof of as large a region as the time allows."""
 
 import math
+import os
 from argparse import ArgumentParser, Namespace
 
-lazy from so_lyap.context import Context
 from so_lyap.errors import InputError
+lazy from so_lyap.context import Context
 lazy from so_lyap.experiments.jobs import CONFIG
-lazy from so_lyap.experiments.verify import DEFAULT_SECONDS, verify
+lazy from so_lyap.experiments.verify import verify
 lazy from so_lyap.experiments.verify_summary import verdict_lines
 lazy from so_lyap.runs.folder import RunFolder
 
@@ -28,6 +29,6 @@ def run(arguments: Namespace) -> int:
     folder = RunFolder.open(arguments.run, "roa")
     seed = folder.read(CONFIG, lambda config: int(config["seed"]))
     with folder.locked():
-        record = verify(folder, Context(seed), seconds or DEFAULT_SECONDS)
+        record = verify(folder, Context(seed), seconds, os.process_cpu_count() or 1)
     print(*verdict_lines(record), f"Files: {folder.path}", sep="\n")
     return 0 if record.best else 1

@@ -24,6 +24,7 @@ _FEW_STATES = 3
 #: A proved coverage that is not worth another V.
 _ENOUGH = 0.985
 _CELLS_A_SECOND = 120_000  # on one thread, for a V of the prover's own; it only sizes that V
+_SHORTEST_TRAINING = 15.0
 _SAVE_EVERY = 30.0
 
 
@@ -35,15 +36,17 @@ def require_verifiable(system: System, method: str) -> None:
     require_provable(system)
 
 
-def verify(folder: RunFolder, context: Context, seconds: float = DEFAULT_SECONDS) -> Record:
+def verify(
+    folder: RunFolder, context: Context, seconds: float | None = None, threads: int = 0
+) -> Record:
     """The caller holds the folder's lock. Ctrl-C ends the work, and is noted in the record."""
     run = RoaRun(folder)
     method = folder.read(CONFIG, lambda config: str(config["method"]["kind"]))
     require_verifiable(run.system, method)
     keep_freed_memory()
-    record = Record(run, context, torch.get_num_threads())
+    record = Record(run, context, threads or torch.get_num_threads())
     try:
-        _Schedule(record, context, seconds).run(quadratic=method == "quadratic")
+        _Schedule(record, context, seconds or DEFAULT_SECONDS).run(quadratic=method == "quadratic")
     except KeyboardInterrupt:
         record.interrupted = True
     record.close()
@@ -54,7 +57,7 @@ class _Schedule:
     """Decides which V gets the time. The record keeps whichever proves the largest region."""
 
     def __init__(self, record: Record, context: Context, seconds: float) -> None:
-        self.record, self.context, self.seconds = record, context, seconds
+        self.record, self.context = record, context
         self.deadline = time.monotonic() + seconds
 
     @property
@@ -63,21 +66,28 @@ class _Schedule:
 
     def run(self, quadratic: bool) -> None:
         record, run = self.record, self.record.run
-        earlier = record.attempt
+        attempt = record.attempt
         if quadratic:
-            cap = run.result["level"] or None
-            self._prove(earlier or record.begin(run.lyapunov, "tested", cap), self.seconds)
+            attempt = attempt or record.begin(run.lyapunov, "tested", run.result["level"])
+            self._prove(attempt, self.left)
             return
-        if record.coverage == 0:  # a first result, soon
+        if attempt is None:  # a first result, with no training
             if run.system.m + run.system.d <= _FEW_STATES:
-                self._prove(record.begin(run.lyapunov, "tested"), self.left / 3)
+                attempt = record.begin(run.lyapunov, "tested")
             elif run.baseline and (baseline := run.baseline[0]).level:
                 attempt = record.begin(baseline.lyapunov, "quadratic", baseline.level)
-                self._prove(attempt, min(self.left / 4, 8 + self.left / 50))
-        # A V that was trained for a much shorter proof would soon reach its ceiling.
-        if earlier and earlier.role == "own" and self.seconds < 4 * earlier.planned:
-            self._prove(earlier, self.left)
-        self._train_and_prove()
+        if attempt and (seconds := self._share(attempt)):
+            self._prove(attempt, seconds)
+        if attempt is None or self.left > _SHORTEST_TRAINING:
+            self._train_and_prove()
+
+    def _share(self, attempt: Attempt) -> float:
+        """The seconds to spend on it before a new V is trained."""
+        if self.left < 2 * _SHORTEST_TRAINING:
+            return self.left
+        if attempt.role == "own":  # one that was trained for a far shorter proof would soon end
+            return self.left if self.left < 4 * attempt.planned else 0
+        return self.left / 4 if attempt.role == "tested" else 5 + self.left / 100
 
     def _train_and_prove(self) -> None:
         record, apprentice, took, boldness = self.record, None, 0.0, 1.0
@@ -89,7 +99,7 @@ class _Schedule:
             attempt = record.begin(self._comparable(V), "own", planned=planned)
             trained = time.monotonic()
             self._prove(attempt, self.left)
-            if record.coverage < before + 0.005 and before and took:
+            if record.coverage < before + 0.005 and took:
                 return
             # The proof met an obstacle with time to spare, so a rougher V can be afforded.
             took = 2 * (trained - begun)

@@ -191,7 +191,7 @@ class Record:
         V = lyapunov_from_json(json.loads(stored["lyapunov"]), self.run.system)
         role, cap, planned, trained = stored["plan"]
         if role == "tested":
-            V, cap = self.run.lyapunov, self.run.result["level"] or cap
+            V = self.run.lyapunov
         attempt = self.begin(V, role, cap, planned)
         restore(attempt.ascent, self._subject(V), stored["state"])
         self.trained = int(trained)

@@ -45,8 +45,8 @@ class Ascent:
             if prover.forecast(top, beam, cells) <= cells:
                 return top
         # The cost rises steeply towards an obstacle, so bisect the logarithm of the distance.
-        near, far = 4 * CLEARANCE, min(top - prover.level, 8)
-        for _ in range(5 if near < far else 0):
+        near, far = 4 * CLEARANCE, min(top - prover.level, 20)
+        for _ in range(6 if near < far else 0):
             middle = math.sqrt(near * far)
             if prover.forecast(top - middle, beam, cells) <= cells:
                 far = middle

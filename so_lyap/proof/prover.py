@@ -15,7 +15,13 @@ from so_lyap.proof.core.equilibrium import Core, prove_core
 from so_lyap.proof.core.ledger import Ledger, examine, halve
 from so_lyap.proof.core.machine import Array
 from so_lyap.proof.core.program import Bounds
-from so_lyap.proof.splitting import MOST_HALVINGS, best_sides, relative_widths, widest_sides
+from so_lyap.proof.splitting import (
+    MOST_HALVINGS,
+    best_sides,
+    relative_widths,
+    shortfall,
+    widest_sides,
+)
 from so_lyap.region import Lyapunov
 from so_lyap.systems import Domain, System
 
@@ -111,7 +117,8 @@ class Prover:
     def forecast(self, goal: float, beam: int, most: float) -> float:
         """About how many cells the goal needs, from a weighted sample of each generation.
 
-        It is infinite if that is more than `most`, or if an obstacle turns up below the goal.
+        It is infinite if an obstacle turns up below the goal. Past `most` cells the sample shrinks,
+        and goes on only to find out whether that is the reason.
         """
         total = 0.0
         for index, ledger in enumerate(self.ledgers):
@@ -126,10 +133,11 @@ class Prover:
                 bounds, levels = examine(ledger.claim, cells, ledger.exempt)
                 sides = self._advise(ledger.claim, goal, found, cells, bounds, levels)
                 self._note(found)
-                if total > most or self.ceiling <= goal:
+                if self.ceiling <= goal:
                     return math.inf
+                size = min(size, 96) if total > most else size
                 cells, parents = halve(cells, sides)
-                weights, promise = weights[parents], _difficulty(bounds, goal)[parents]
+                weights, promise = weights[parents], shortfall(bounds, goal).clip(1, 8)[parents]
         return total
 
     def search_near(self, obstacle: Obstacle, goal: float, most: int = 6000) -> None:
@@ -161,7 +169,7 @@ class Prover:
         if len(cells) <= size:
             return cells, weights
         chance = np.minimum(size * weights * promise / (weights @ promise), 1)
-        kept = np.diff(np.floor(chance.cumsum() + self._random.random()), prepend=0) > 0
+        kept = self._random.random(len(cells)) < chance
         return cells[kept], weights[kept] / chance[kept]
 
     def _advise(
@@ -220,12 +228,3 @@ class Prover:
         if self.system.n == 2:
             return np.array([self.system.target_rotvec[0] + 2 * math.atan2(a[1], a[0]), *x])
         return np.concatenate([a / abs(a).max(), x])
-
-
-def _difficulty(bounds: Bounds, goal: float) -> Array:
-    """Grows with the number of cells that each cell will end in."""
-    with np.errstate(all="ignore"):
-        margin = -bounds.middle
-        margin[:, 0] -= goal
-        shortfall = np.where(margin > 0, bounds.slack / margin, np.inf).min(1)
-    return np.nan_to_num(shortfall, posinf=8).clip(1, 8)

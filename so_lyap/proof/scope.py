@@ -1,10 +1,12 @@
 """Refuses, before any work, what the prover cannot prove."""
 
+import numpy as np
 import torch
 
-from so_lyap.errors import InputError
+from so_lyap.errors import InputError, WorkError
 from so_lyap.graph import Graph, evaluate
 from so_lyap.proof.core.claims import Problem
+from so_lyap.proof.core.program import Program
 from so_lyap.systems import Domain, System
 
 #: The number of cells grows exponentially with the number of states.
@@ -29,7 +31,13 @@ def require_provable(system: System) -> None:
     nothing = Graph.from_json(
         {"inputs": domain.size, "nodes": [["input", [], 0]], "outputs": [0], "sources": {}}
     )
-    Problem(system, nothing, cut=False)  # names any operation that has no bounds
+    problem = Problem(system, nothing, cut=False)  # names any operation that has no bounds
+    target = np.stack([problem.target, problem.target])[None]
+    if np.isinf(Program(problem.f, len(problem.inputs), 1).bound(target).upper).any():
+        raise WorkError(
+            "Nothing can be proved: at the target, f jumps, is undefined or has no bounded slope. "
+            "Replace sign or a bare sqrt there by a smooth or clamped form, such as tanh."
+        )
 
 
 def _require_rotations(graph: Graph, states: torch.Tensor) -> None:

@@ -8,7 +8,6 @@ from so_lyap.proof.core.program import Bounds
 MOST_HALVINGS = 4
 #: No side gets this many times narrower than the widest, so that every cell ends up small.
 _ASPECT = 64
-T = dict(k=3, lin=0.1, sp=0, c0=1.5, e=1.8, inf=2, div=2, w=0.4)
 
 
 def relative_widths(cells: Array, scale: Array) -> Array:
@@ -27,22 +26,32 @@ def best_sides(cells: Array, bounds: Bounds, goal: float, scale: Array) -> Array
     """
     widths = relative_widths(cells, scale)
     with np.errstate(all="ignore"):
-        margin = -bounds.middle
-        margin[:, 0] -= goal
-        spread = bounds.upper - bounds.middle
+        margin, spread = _margin(bounds, goal), bounds.upper - bounds.middle
         # Each output counts as far as it is likely to be the one that closes the cell.
         hope = np.nan_to_num(margin / spread)
-        weight = np.exp(T["k"] * (hope - hope.max(1, keepdims=True))) / spread
-        fault = bounds.fault + T["lin"] * bounds.slope
-        fault = np.nan_to_num(fault * weight[..., None]).sum(1)
+        weight = np.exp(3 * (hope - hope.max(1, keepdims=True))) / spread
+        fault = np.nan_to_num((bounds.fault + 0.1 * bounds.slope) * weight[..., None]).sum(1)
         fault = np.nan_to_num(fault / fault.sum(1, keepdims=True))
-        need = np.where(margin > 0, (bounds.slack + T["sp"] * spread) / margin, np.inf).min(1)
-        count = np.where(np.isfinite(need), T["c0"] + T["e"] * np.log2(need), T["inf"])
+        need = shortfall(bounds, goal)
+        count = np.where(np.isfinite(need), 1.5 + 1.8 * np.log2(need), 2)
     score = np.zeros_like(widths)
     score[widths > 0] = fault.ravel()
     relative = widths / widths.max(1, keepdims=True)
-    score = np.where(relative * _ASPECT < 1, 0, score) + T["w"] * relative
+    score = np.where(relative * _ASPECT < 1, 0, score) + 0.4 * relative
     return _in_turn(score, count.clip(1, MOST_HALVINGS).astype(np.int64))
+
+
+def shortfall(bounds: Bounds, goal: float) -> Array:
+    """The error over the margin, for the output that is nearest to closing each cell."""
+    margin = _margin(bounds, goal)
+    with np.errstate(all="ignore"):
+        return np.where(margin > 0, bounds.slack / margin, np.inf).min(1)
+
+
+def _margin(bounds: Bounds, goal: float) -> Array:
+    margin = -bounds.middle
+    margin[:, 0] -= goal
+    return margin
 
 
 def _in_turn(score: Array, counts: Array) -> Array:
@@ -51,5 +60,5 @@ def _in_turn(score: Array, counts: Array) -> Array:
     for turn in range(sides.shape[1]):
         side = score.argmax(1)
         sides[:, turn] = np.where(turn < counts, side, -1)
-        score[every, side] /= T["div"]
+        score[every, side] /= 2
     return sides

@@ -2,122 +2,207 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn.functional import huber_loss
+from torch.nn.functional import huber_loss, softplus
 
 from so_lyap.context import Context
 from so_lyap.graph import Network
 from so_lyap.region import Lyapunov
 from so_lyap.roa.candidate import Candidate, as_network, initial_layers
 from so_lyap.roa.conditions import interior
-from so_lyap.roa.examples import choose, collect
+from so_lyap.roa.examples import Examples, choose, collect
 from so_lyap.roa.soap import Soap
 from so_lyap.roa.survey import Survey
-from so_lyap.roa.swarm import Terrain, climb
+from so_lyap.roa.swarm import Conditions, Terrain, climb
 
-P = dict(w=[24, 24], steps=2500, f=1, m=0.1, mf=0.03, top=0.15, cv=0.003, lr=0.01, p0=0.3, p1=1, sharp=3,
-    wex=0.15, g0=0.5, ex=0.5, t2=0.05, m2=0.02, hard=3, ff=10, wl=0, wd=0, pw=1, hk=1, eq=0.4, weq=1)
-
-
-class Apprentice:
-    def __init__(self, survey: Survey, context: Context, earlier: int) -> None:
-        self.context, self.generator = context, context.generator(f"provable {earlier}")
-        domain = survey.domain
-        examples = collect(survey, domain, 30_000, self.generator)
-        self.candidate = Candidate(domain, survey, examples.converging, False, bool(P["f"]))
-        self.terrain = Terrain(domain, survey.spread)
-        self.converging, self.paths = interior(examples.converging), interior(examples.converging_paths)
-        self.failing = interior(torch.cat([examples.failing, examples.failing_paths]))
-        self.equilibria = interior(examples.equilibria)
-        self.layers = initial_layers([self.candidate.features, *P["w"], 1], self.generator)
-
-    def train(self, cells: float, seconds: float, hard: Sequence[Sequence[float]]) -> Lyapunov:
-        g, cand, ter = self.generator, self.candidate, self.terrain
-        resolution = 24 / cells ** (1 / cand.domain.dimension)
-        cv, m = P["cv"] * resolution**3.3, min(max(P["m"] * resolution**0.6, 0.02), 0.15)
-        layers = [layer.requires_grad_() for layer in self.layers]
-        opt, N = Soap(layers), 512
-        part, vel = choose(self.converging, N, g), torch.zeros(N, cand.domain.dimension).double()
-        stride, neg, mem, top = torch.zeros(N, 1).double(), self.failing[:1], part[:1], P["top"]
-
-        def slack(h, p, m=m):
-            return (h + m).where(p[:, -1] < 0, P["ff"] * (h + P["mf"] * m / 0.1))
-
-        def score(s, h, p):
-            return torch.minimum(top - s, slack(h, p)).nan_to_num(-9)
-
-        def fault(depth, b, delta):
-            a, b = depth.relu(), b.relu()
-            v = 2 * a * b / (a + b + 1e-9)
-            return huber_loss(v, torch.zeros_like(v), reduction="sum", delta=delta) / delta / 256
-
-        begun = time.monotonic()
-        for k in self.context.progress("training a V to prove", P["steps"]):
-            share = max(k / P["steps"], (time.monotonic() - begun) / seconds)
-            if share > 1:
-                break
-            cond = partial(cand.conditions, as_network([l.detach() for l in layers], "tanh"))
-            if k % 10 == 0:
-                with torch.no_grad():
-                    fl = torch.cat([choose(self.failing, 1024, g), neg])
-                    neg = fl[cond(fl)[0].argsort()[:256]]
-                    eqs = self.equilibria[cond(self.equilibria)[0].argsort()[:16]] if len(self.equilibria) else self.equilibria
-                    pools = (self.converging, 768), (self.paths, 768), (neg, 256), (self.equilibria, 64), (mem, 128)
-                    inner = torch.cat([choose(p, n, g) for p, n in pools])
-                    inner = ter.jitter(inner, 0.5 * torch.rand(len(inner), 1, generator=g) ** 2, g)
-                    faces = ter.on_faces(choose(inner[:, :-1], 512, g), g)
-                    pr = torch.cat([inner, faces])
-                    sc = score(*cond(pr), pr)
-                    scr = pr[sc.argsort(descending=True)[:512]]
-                    old = torch.arange(k // 10 % 6, N, 6)
-                    sc += 0.1 * torch.randn(len(sc), generator=g)
-                    nf = min(len(old) // 4, len(faces))
-                    part[old] = torch.cat([inner[sc[: len(inner)].topk(len(old) - nf).indices], faces[sc[len(inner) :].topk(nf).indices]])
-                    vel[old] = 0
-                    stride[old, 0] = 0.4 * 0.25 ** torch.rand(len(old), generator=g).double()
-            if k % 2 == 0:
-                before = part
-                part, s, h = climb(ter, cond, before, vel, lambda s, h: top - slack(h, before).relu(), stride)
-                stride *= 0.15 ** (2 / 60)
-                worst = before[score(s, h, before).topk(128).indices]
-                mem = torch.cat([mem, worst[:8]])[-4096:]
-            groups = [choose(self.converging, 384, g), torch.cat([choose(neg, 64, g), choose(eqs, 8, g)]), choose(scr, 192, g), worst, choose(mem, 64, g)]
-            pr = torch.cat(groups)
-            front = cand.front(pr, ("spectral", 1))
-            network = as_network(layers, "tanh")
-            s, h = cand.finish(network, front)
-            vol = -(torch.sigmoid(-s[:384] * P["sharp"]).mean() + 1e-3).log()
-            exc = (P["ex"] - s[384 : 384 + len(groups[1])]).relu().mean()
-            press = P["p0"] * (P["p1"] / P["p0"]) ** min(1, share / 0.7)
-            v = fault(top - s, slack(h, pr), 0.2) + P["hard"] * share * fault(P["t2"] - s, P["hk"] * slack(h, pr, P["m2"]), 0.03)
-            eq = (P["eq"] - s[448 : 384 + len(groups[1])]).relu().sum() / 8
-            loss = vol + P["wex"] * exc + press * v + P["weq"] * eq
-            if cv > 1e-5:
-                E = roughness(network, front[:96, : cand.features].float()).mean()
-                loss = loss + cv * E
-            gr = torch.autograd.grad(loss, layers)
-            size = torch.nn.utils.get_total_norm(gr).item()
-            if size < torch.inf:
-                opt.step([x / max(size / 10, 1) for x in gr], k, P["lr"] * min((k + 1) / 50, max(1 - share, 0.01)), P["wd"])
-        self.info = f"held {(s[:384] < 0).float().mean():.2f} E {E.item() if cv > 1e-5 else 0:.1f} worst {sc.max():.2f}"
-        return cand.lyapunov(as_network([l.detach().double() for l in layers], "tanh"))
+EXAMPLES = 30_000
+#: The most steps, where cells are plentiful and where they are scarce.
+STEPS = 3000, 30_000
+_WIDTHS = 24, 24
+_RATE = 0.01
+_TOP = 0.15  # violations count up to this log V, and the region aims at 0
+_CONVERGING, _FAILING, _EQUILIBRIA = 384, 64, 8  # the first rows of a batch
+_PARTICLES = 512
 
 
-def roughness(network: Network, features: Tensor) -> Tensor:
-    """An estimate of N's third derivative with no cancelling between units, as the prover sees it."""
-    weights, biases = [w[0] for w in network.weights], [b[0] for b in network.biases]
-    h, jacobian, units = features, None, []
+@dataclass(frozen=True)
+class _Loss:
+    #: How coarse the prover's cells must be: near 0 in the plane, and near 1 for six states.
+    caution: float
+    #: False if every allowed state converges. Others then stand in for failing ones, unweighted.
+    excluding: bool
+
+    def slack(self, s: Tensor, h: Tensor, probes: Tensor) -> Tensor:
+        """h plus a margin that grows with depth inside the region."""
+        margin = min(max(0.1 * self.caution**0.6, 0.02), 0.15)
+        inner = h + margin * (1 - s.detach().clamp(-2, 0) / 2)
+        return inner.where(probes[:, -1] < 0, 3 * (h + 0.15 * margin))
+
+    def score(self, s: Tensor, h: Tensor, probes: Tensor) -> Tensor:
+        return torch.minimum(_TOP - s, self.slack(s, h, probes)).nan_to_num(-9)
+
+    def __call__(self, s: Tensor, h: Tensor, probes: Tensor, rough: Tensor, share: float) -> Tensor:
+        good, rate = s[:_CONVERGING], h[:_CONVERGING]
+        bad, still = s[_CONVERGING:].split([_FAILING, len(s) - _CONVERGING - _FAILING])
+        volume = -(torch.sigmoid(-3 * (good + 0.2)).mean() + 1e-3).log()
+        volume = volume + max(1 - self.caution, 0) * softplus(2 * good).log1p().mean()
+        exclusion = 0.4 * (0.5 - bad).relu().mean() + (0.4 - still[:_EQUILIBRIA]).relu().mean()
+        bare = (h + 0.02).where(probes[:, -1] < 0, 3 * (h + 0.003))
+        violation = _either(_TOP - s, self.slack(s, h, probes), 0.2)
+        violation = violation + share * _either(0.05 - s, bare, 0.03)
+        pressure = 0.3 * (2 / 0.3) ** min(1, share / 0.7)
+        # Cells must shrink until their error is below V's descent, so the cost follows the ratio
+        # of the two. A penalty on roughness alone would only flatten V.
+        inside = torch.sigmoid(-4 * good.detach()) + 1e-6
+        slowness = (inside / ((-rate).relu() + 0.15)).sum() / inside.sum()
+        cost = 0.35 * ((rough + 15) * slowness).log() + 0.001 * self.caution * rough
+        descent = 0.5 * min(self.caution, 1) * (rate + 0.5).relu().log1p().mean()
+        return (
+            volume
+            + self.excluding * exclusion
+            + pressure * violation
+            + self.caution * cost
+            + descent
+        )
+
+
+def _either(depth: Tensor, slack: Tensor, delta: float) -> Tensor:
+    """Of a harmonic mean, so that a state may either leave the region or descend."""
+    depth, slack = depth.relu(), slack.relu()
+    mean = 2 * depth * slack / (depth + slack + 1e-9)
+    return huber_loss(mean, torch.zeros_like(mean), reduction="sum", delta=delta) / (256 * delta)
+
+
+def _roughness(network: Network, features: Tensor) -> Tensor:
+    """About N's third derivative as the prover sees it: with no cancelling between units."""
+    weights, biases = [W[0] for W in network.weights], [b[0] for b in network.biases]
+    h, jacobian, layers = features, None, []
     for W, b in zip(weights[:-1], biases, strict=False):
         jacobian = W if jacobian is None else W @ jacobian
         h = torch.addmm(b, h, W.T).tanh()
         slope = 1 - h * h
-        units.append((W, slope, (jacobian.square().sum(-1) + 1e-8).sqrt()))
+        layers.append((W, slope, (jacobian.square().sum(-1) + 1e-8).sqrt()))
         jacobian = slope[..., None] * jacobian
     adjoint, total = weights[-1], features.new_zeros(())
-    for W, slope, speed in reversed(units):
-        total = total + (adjoint.abs() * (slope + 1e-3).sqrt() * speed * (speed + P["g0"]) ** 2).sum(-1)
+    for W, slope, speed in reversed(layers):
+        total = total + adjoint.abs().mul((slope + 1e-3).sqrt() * speed * (speed + 0.5) ** 2).sum(
+            -1
+        )
         adjoint = (adjoint * slope) @ W
-    return total
+    return total.mean()
+
+
+class _Hunt:
+    """Deals batches: examples, the worst of screened states, and particles that climb."""
+
+    def __init__(
+        self,
+        terrain: Terrain,
+        examples: Examples,
+        hard: Tensor,
+        loss: _Loss,
+        seeds: torch.Generator,
+    ) -> None:
+        self.terrain, self.loss, self.generator = terrain, loss, seeds
+        self.choose = partial(choose, generator=seeds)
+        self.converging, self.paths = map(
+            interior, (examples.converging, examples.converging_paths)
+        )
+        failing = torch.cat([examples.failing, examples.failing_paths])
+        self.failing = interior(failing if loss.excluding else examples.converging)
+        self.equilibria = (
+            interior(examples.equilibria) if len(examples.equilibria) else self.failing
+        )
+        self.particles = self.choose(self.converging, _PARTICLES)
+        self.velocity = self.particles.new_zeros(_PARTICLES, terrain.domain.dimension)
+        self.strides = self.particles.new_zeros(_PARTICLES, 1)
+        self.hard = interior(hard)
+        self.lowest = self.stillest = self.screened = self.worst = self.memory = self.failing[:1]
+
+    def deal(self, conditions: Conditions, step: int) -> Tensor:
+        if step % 10 == 0:
+            self._screen(conditions, step // 10)
+        if step % 2 == 0:
+            self._climb(conditions)
+        pools = self.converging, self.lowest, self.stillest, self.screened, self.memory
+        counts = _CONVERGING, _FAILING, _EQUILIBRIA, 192, 64
+        return torch.cat([*map(self.choose, pools, counts, strict=True), self.worst])
+
+    def _climb(self, conditions: Conditions) -> None:
+        before = self.particles
+
+        def cap(s: Tensor, h: Tensor) -> Tensor:
+            return _TOP - self.loss.slack(s, h, before).relu()
+
+        self.particles, s, h = climb(
+            self.terrain, conditions, before, self.velocity, cap, self.strides
+        )
+        self.strides *= 0.94
+        self.worst = before[self.loss.score(s, h, before).topk(128).indices]
+        self.memory = torch.cat([self.memory, self.worst[:8]])[-4096:]
+
+    @torch.no_grad()
+    def _screen(self, conditions: Conditions, turn: int) -> None:
+        """Scores fresh states, and restarts the oldest particles from the worst of them."""
+        terrain, generator = self.terrain, self.generator
+        failing = torch.cat([self.choose(self.failing, 1024), self.lowest])
+        self.lowest = failing[conditions(failing)[0].argsort()[:256]]
+        equilibria = self.equilibria[:1024]
+        self.stillest = equilibria[conditions(equilibria)[0].argsort()[:16]]
+        pools = self.converging, self.paths, self.lowest, equilibria, self.memory, self.hard
+        inner = torch.cat(list(map(self.choose, pools, (768, 768, 256, 64, 128, 64), strict=True)))
+        sizes = 0.5 * torch.rand(len(inner), 1, generator=generator) ** 2
+        inner = terrain.jitter(inner, sizes, generator)
+        faces = terrain.on_faces(self.choose(inner[:, :-1], 512), generator)
+        probes = torch.cat([inner, faces])
+        score = self.loss.score(*conditions(probes), probes)
+        self.screened = probes[score.topk(512).indices]
+
+        old = torch.arange(turn % 6, _PARTICLES, 6)
+        score += 0.1 * torch.randn(len(score), generator=generator)
+        on_faces = min(len(old) // 4, len(faces))
+        inside = inner[score[: len(inner)].topk(len(old) - on_faces).indices]
+        self.particles[old] = torch.cat([inside, faces[score[len(inner) :].topk(on_faces).indices]])
+        self.velocity[old] = 0
+        self.strides[old, 0] = 0.4 * 0.25 ** torch.rand(len(old), generator=generator).double()
+
+
+class Apprentice:
+    """One small network. Each call to `train` goes on from the weights of the last."""
+
+    def __init__(self, survey: Survey, context: Context, earlier: int) -> None:
+        """`earlier` counts the networks trained before, so that this one differs from them."""
+        self.context, self.generator = context, context.generator(f"provable {earlier}")
+        domain = survey.domain
+        self.examples = collect(survey, domain, EXAMPLES, self.generator)
+        self.candidate = Candidate(domain, survey, self.examples.converging, False, with_f=True)
+        self.terrain = Terrain(domain, survey.spread)
+        self.layers = initial_layers([self.candidate.features, *_WIDTHS, 1], self.generator)
+
+    def train(self, cells: float, seconds: float, hard: Sequence[Sequence[float]]) -> Lyapunov:
+        """A V to prove in about that many cells. `hard` are states that blocked earlier ones."""
+        candidate, domain = self.candidate, self.candidate.domain
+        caution = min(24 / max(cells, 1) ** (1 / domain.dimension), 1.5)
+        loss = _Loss(caution, excluding=len(self.examples.failing) > 0)
+        states = torch.tensor(hard, dtype=torch.float64).view(-1, domain.size)
+        hunt = _Hunt(self.terrain, self.examples, states, loss, self.generator)
+        layers = [layer.requires_grad_() for layer in self.layers]
+        optimiser, begun, scarce = Soap(layers), time.monotonic(), loss.caution > 0.1
+        for step in self.context.progress("training a V to prove", steps := STEPS[scarce]):
+            if (share := max(step / steps, (time.monotonic() - begun) / max(seconds, 1e-3))) > 1:
+                break
+            frozen = as_network([layer.detach() for layer in layers], "tanh")
+            probes = hunt.deal(partial(candidate.conditions, frozen), step)
+            network, front = as_network(layers, "tanh"), candidate.front(probes, ("spectral", 1))
+            features = front[:96, : candidate.features].float()
+            rough = _roughness(network, features) if scarce else torch.zeros(())
+            total = loss(*candidate.finish(network, front), probes, rough, share)
+            gradients = torch.autograd.grad(total, layers)
+            if (size := torch.nn.utils.get_total_norm(gradients).item()) < torch.inf:
+                rate = _RATE * min((step + 1) / 50, max(1 - share, 0.01))
+                optimiser.step([g / max(size / 10, 1) for g in gradients], step, rate, 0)
+        return candidate.lyapunov(as_network([layer.detach().double() for layer in layers], "tanh"))

@@ -104,7 +104,7 @@ class Expression:
         return self.algebra.atom(Op.SMOOTH, self, number=function)
 
     def held(self, low: Number = -math.inf, high: Number = math.inf) -> Expression:
-        """The same value as one atom, so that it is computed once. It must lie within the limits."""
+        """The same value as one atom, to be computed once. It must lie within these limits."""
         if self.constant is not None:
             return self
         return self.algebra.atom(Op.AFFINE, self, tag=(low, high))
@@ -120,7 +120,7 @@ class Expression:
         return low, high
 
     def squares(self) -> list[tuple[Fraction, Expression]] | None:
-        """Pairs (c, a), if this is the sum of c·a² with c > 0, and of a constant that is not negative."""
+        """Pairs (c, a), if this is a sum of c·a² and a constant, with no negative weight."""
         if any(weight < 0 for weight in self.terms.values()):
             return None
         atoms = [(w, self.algebra.atoms[k]) for k, w in self.terms.items() if k != ONE]
@@ -128,7 +128,7 @@ class Expression:
         return found if len(found) == len(atoms) else None
 
     def power(self, p: float, vanishing: bool = False) -> Expression:
-        """A real power of a positive base. With `vanishing`, p > 0 and the base is at least zero."""
+        """A real power of a positive base. With `vanishing`, p > 0 and the base may be zero."""
         if p == 0.5:
             result = self.apply(Function.SQRT)
         else:
@@ -225,13 +225,14 @@ class Algebra:
         return [rate(each) for each in expressions]
 
     def _chain(self, atom: Atom, value: Expression, rate: Any) -> Expression:
-        match atom.op, *atom.args:
+        parts: Any = atom.op, *atom.args
+        match parts:
             case Op.AFFINE, a:
                 return rate(a).held()
             case Op.PRODUCT, a, b:
                 return rate(a) * b + a * rate(b)
             case Op.SMOOTH, a:
-                return _slope(Function(atom.number), a, value) * rate(a)
+                return _slope(Function(int(atom.number)), a, value) * rate(a)
             case Op.RAMP, a:
                 side = self.atom(Op.KINK, a)
                 return (side * (1 - atom.number) + (1 + atom.number)) / 2 * rate(a)

@@ -72,7 +72,7 @@ class Problem:
         #: The rates of the last m + d coordinates; for n = 3, on the face p₀ = 1.
         self.field = [*turn, *self.f]
         (self.V,) = translate(lyapunov, [*a, *x], Regularity.SMOOTH)
-        #: The limits that are not sides of the root boxes, by name. Each must stay at or below zero.
+        #: By name, the limits that are not sides of the root boxes. None may become positive.
         self.limits: list[tuple[str, Expression]] = []
         if cut or system.half_turn_limit:
             self.limits.append(("the half turn", CUT - a[0]))
@@ -149,7 +149,7 @@ def _default_form(V: Expression) -> tuple[Fraction, Expression, Fraction, Expres
     for each in factors:
         found = each.multiple_of(Op.SMOOTH)
         if found and found[0] == 1:
-            parts[Function(found[1].number)] = found[1].args[0]
+            parts[Function(int(found[1].number))] = found[1].args[0]
         else:
             parts[None] = each
     if len(factors) != 3 or parts.keys() != {None, Function.RECIPROCAL, Function.EXP}:

@@ -92,7 +92,7 @@ def parabola(function: int, m: Lanes, reach: Lanes) -> tuple[Lanes, Lanes, Lanes
 
     e is infinite unless g is smooth there. The parabola meets g at three Chebyshev nodes, so its
     error is a cubic, largest at the two ends, times a divided difference. The second derivative of
-    that difference is at most max|g⁽⁵⁾|/60, which leaves the worse end's error plus h⁵·max|g⁽⁵⁾|/480.
+    that difference is at most max|g⁽⁵⁾|/60, so e is the worse end's error plus h⁵·max|g⁽⁵⁾|/480.
     """
     unit = 1.0 if function <= Function.ATAN else 0.0
     # The interval is wide enough that rounding moves its points by 2^-26 of h at most.

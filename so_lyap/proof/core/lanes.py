@@ -87,7 +87,7 @@ def _define(function: Any, result: Any, forms: list[tuple[Any, ...]], emit: Any)
             args = [context.make_array(signature.args[0])(context, builder, args[0]).data]
         return emit(builder, *args)
 
-    typers = {
+    typers: dict[int, Any] = {
         1: lambda a: typer(a),
         2: lambda a, b: typer(a, b),
         3: lambda a, b, c: typer(a, b, c),

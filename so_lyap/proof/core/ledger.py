@@ -1,7 +1,7 @@
 """What has been proved of one claim. The search says where to look, and cannot change the verdict.
 
 A box's level is a number that log V reaches at every state in the box that breaks the claim. The
-root boxes are cut into tiles once. A visit to a tile cuts it further, and when no part of it is left
+root boxes are cut into tiles once. A visit to a tile cuts it further, and when no part is left
 open, the least of its parts' levels is a level of the tile.
 """
 

@@ -50,8 +50,14 @@ class Op(IntEnum):
 # constant do. A to D are earlier steps. For AFFINE, A and B are instead the start and the length of
 # its list of arguments, and D is its number of results (0 in all but the first).
 OP, SLOT, NUMBER, A, B, C, D = range(7)
-# The rows reported for each output. Only UPPER is a bound; the others guide the search.
+# The rows reported for each output. Only UPPER is a bound; the others guide the search. From FAULT
+# on come each variable's part in the error, and then the size of its linear coefficient.
 UPPER, MIDDLE, SLACK, FAULT = range(4)
+
+
+@compiled
+def entry_rows(dims: int) -> int:
+    return FAULT + 2 * dims
 
 
 @compiled
@@ -61,23 +67,26 @@ def _affine(
     count, results = steps[i, B], steps[i, D]
     slots, w = terms[1, steps[i, A] :], weights[steps[i, NUMBER] :]
     stride = count + 1
-    for k in range(CENTRE, taylor.model_rows(dims)):
-        layer = models[k:]
-        for r in range(0, results - 3, 4):  # four at a time share each load
-            s0 = s1 = s2 = s3 = full(0.0)
+    last = taylor.model_rows(dims) - 1
+    for k in range(CENTRE, last + 1, 2):
+        # Two coefficients of four results at a time keep the processor busiest.
+        one, two = models[k:], models[min(k + 1, last) :]
+        for r in range(0, results - 3, 4):
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = full(0.0)
+            w0, w1 = w[r * stride :], w[(r + 1) * stride :]
+            w2, w3 = w[(r + 2) * stride :], w[(r + 3) * stride :]
             for j in range(count):
-                x, at = layer[slots[j]], np.uint64(r * stride + j)
-                s0 = s0 + w[at] * x
-                s1 = s1 + w[at + np.uint64(stride)] * x
-                s2 = s2 + w[at + np.uint64(2 * stride)] * x
-                s3 = s3 + w[at + np.uint64(3 * stride)] * x
-            layer[steps[i + r, SLOT]], layer[steps[i + r + 1, SLOT]] = s0, s1
-            layer[steps[i + r + 2, SLOT]], layer[steps[i + r + 3, SLOT]] = s2, s3
+                x, y = one[slots[j]], two[slots[j]]
+                a0, a1, a2, a3 = a0 + w0[j] * x, a1 + w1[j] * x, a2 + w2[j] * x, a3 + w3[j] * x
+                b0, b1, b2, b3 = b0 + w0[j] * y, b1 + w1[j] * y, b2 + w2[j] * y, b3 + w3[j] * y
+            to = steps[i + r :, SLOT]
+            one[to[0]], one[to[1]], one[to[2]], one[to[3]] = a0, a1, a2, a3
+            two[to[0]], two[to[1]], two[to[2]], two[to[3]] = b0, b1, b2, b3
         for r in range(results - results % 4, results):
-            s0 = full(0.0)
+            a0, b0, w0 = full(0.0), full(0.0), w[r * stride :]
             for j in range(count):
-                s0 = s0 + w[np.uint64(r * stride + j)] * layer[slots[j]]
-            layer[steps[i + r, SLOT]] = s0
+                a0, b0 = a0 + w0[j] * one[slots[j]], b0 + w0[j] * two[slots[j]]
+            one[steps[i + r, SLOT]], two[steps[i + r, SLOT]] = a0, b0
     for r in range(results):
         out, bias = models[steps[i + r, SLOT] :], w[r * stride + count]
         out[CENTRE] = out[CENTRE] + bias
@@ -124,7 +133,7 @@ def _nonlinear(steps: Array, i: int, number: float, models: Rows, trace: Rows, d
 def _deviation(
     steps: Array, last: int, terms: Array, weights: Array, traces: Rows, dims: int, blame: Rows
 ) -> Lanes:
-    """The sum of |adjoint|·LOCAL over all steps. Errors that reach `last` by two ways can cancel."""
+    """The sum of |adjoint|·LOCAL, in which errors that reach `last` by two ways can cancel."""
     stride = BLAME + dims
     adjoints = traces[ADJOINT:]
     for i in range(len(steps)):
@@ -188,7 +197,9 @@ def _conditional(steps: Array, outputs: Array, models: Rows, dims: int, scratch:
 
 
 def _kernel(source: str) -> Callable[..., None]:
-    @numba.njit(nogil=True, cache=True, error_model="numpy", _nrt=False)
+    options: dict[str, Any] = {"nogil": True, "cache": True, "error_model": "numpy", "_nrt": False}
+
+    @numba.njit(**options)
     def run(
         steps: Array,
         terms: Array,
@@ -215,15 +226,19 @@ def _kernel(source: str) -> Callable[..., None]:
                     _affine(steps, i, terms, weights, models, traces, dims)
             found = rows(report[block])
             for k in range(len(outputs)):
-                out, entry = models[steps[outputs[k], SLOT] :], found[1 + k * (FAULT + 2 * dims) :]
+                out, entry = models[steps[outputs[k], SLOT] :], found[1 + k * entry_rows(dims) :]
                 summed = _deviation(steps, outputs[k], terms, weights, traces, dims, entry[FAULT:])
                 # The adjoints' own rounding costs a small part of the plain forward bound.
                 slack = summed * UP + 2.0**-28 * out[DEVIATION]
-                out[DEVIATION] = np.where(slack < out[DEVIATION], slack, out[DEVIATION])
-                entry[UPPER] = quadratic.maximum(out, dims, scratch) + out[DEVIATION] * UP
+                entry[SLACK] = np.where(slack < out[DEVIATION], slack, out[DEVIATION])
+                entry[UPPER] = quadratic.maximum(out, dims, scratch) + entry[SLACK] * UP
+                entry[MIDDLE] = out[CENTRE]
                 for i in range(dims):
                     entry[FAULT + dims + i] = abs(out[LINEAR + i])
-                entry[MIDDLE], entry[SLACK] = out[CENTRE], out[DEVIATION]
+            for k in range(len(outputs)):
+                models[steps[outputs[k], SLOT] + DEVIATION] = found[
+                    1 + k * entry_rows(dims) + SLACK
+                ]
             found[0] = _conditional(steps, outputs, models, dims, scratch)
 
     return run

@@ -22,7 +22,8 @@ class Bounds:
     upper: Array
     #: (cells,): an upper bound of the first output, wherever none of the others is negative.
     conditional: Array
-    #: For the search alone: each output near the centre, its error, and each variable's part in that.
+    #: For the search alone: each output's constant and error; each variable's part in that error,
+    #: and the size of its linear coefficient.
     middle: Array
     slack: Array
     fault: Array
@@ -54,13 +55,13 @@ class Program:
         count, dims = len(cells), self.dims
         padded = np.concatenate([cells, cells[:1].repeat(-count % WIDTH, 0)], dtype=np.float64)
         blocks = padded.reshape(-1, WIDTH, *cells.shape[1:]).transpose(0, 2, 3, 1).copy()
-        report = np.empty((len(blocks), 1 + len(self._outputs) * (machine.FAULT + 2 * dims), WIDTH))
+        report = np.empty((len(blocks), 1 + len(self._outputs) * machine.entry_rows(dims), WIDTH))
         if not hasattr(self._local, "work"):
             self._local.work = machine.workspace(self._slots, len(self._steps), dims)
         tables = self._steps, self._terms, self._weights, self._outputs
         machine.run(*tables, dims, blocks, report, self._local.work)
         table = report.transpose(0, 2, 1).reshape(-1, report.shape[1])[:count]
-        entries = table[:, 1:].reshape(count, len(self._outputs), machine.FAULT + 2 * dims)
+        entries = table[:, 1:].reshape(count, len(self._outputs), machine.entry_rows(dims))
         return Bounds(
             _rounded_up(entries[..., machine.UPPER]),
             _rounded_up(table[:, 0]),

@@ -13,7 +13,7 @@ def scratch_rows(dims: int) -> int:
 
 @compiled
 def _unpack(model: Rows, dims: int, A: Rows) -> Lanes:
-    """Writes P as the sum of A[i, j]·tᵢtⱼ over i ≤ j, with a last t of 1. Returns the terms' size."""
+    """Writes P as Σ A[i, j]·tᵢtⱼ over i ≤ j, with a last t of 1. Returns the terms' size."""
     n, k = dims + 1, LINEAR + dims
     last, size = model[CENTRE], abs(model[CENTRE])
     for i in range(dims):

@@ -56,7 +56,7 @@ def reach(a: Rows) -> Lanes:
 def combine(
     out: Rows, trace: Rows, dims: int, a: Rows, b: Rows, form: tuple[Lanes, ...], a_or_b: Lanes
 ) -> None:
-    """The model of c + α·(a − a₀) + β·(b − b₀) + γ·(a − a₀)(b − b₀) ± e, for form = (c, α, β, γ, e).
+    """c + α·(a − a₀) + β·(b − b₀) + γ·(a − a₀)(b − b₀) ± e, for form = (c, α, β, γ, e).
 
     Where `a_or_b` is positive the result is a alone, where it is negative b alone, and the other
     may then be undefined.

@@ -24,7 +24,7 @@ type Surface = frozenset[Expression]
 def translate(
     graph: Graph, inputs: Sequence[Expression], regularity: Regularity
 ) -> list[Expression]:
-    """The graph's outputs. Their bounds are finite only on cells where they have this regularity."""
+    """The graph's outputs, whose bounds are finite only where they have this regularity."""
     graph = graph.pruned()
     plain = _Translation(graph, inputs, regularity)
     if regularity == Regularity.SMOOTH or not plain.switches:
@@ -68,7 +68,7 @@ def _roots(gap: Expression) -> list[tuple[int, Expression]]:
 
 
 class _Translation:
-    """`kinks` are the switches across which the outputs are continuous; `forced` fixes some signs."""
+    """The outputs are continuous across the switches in `kinks`. `forced` fixes some signs."""
 
     def __init__(
         self,
@@ -196,7 +196,7 @@ class _Translation:
         excess = self._ramp(b - a, 0)
         if excess.constant == 0 or excess == b - a:
             return a + excess
-        return (a + excess).held(*map(max, a.span(), b.span()))
+        return (a + excess).held(*map(max, a.span(), b.span(), strict=True))
 
     def _min(self, a: Expression, b: Expression) -> Expression:
         for cap, other in ((a.constant, b), (b.constant, a)):
