@@ -110,7 +110,7 @@ def read_dataset(path: Path, data: Data, space: Space) -> tuple[Dataset, Source]
         )
         notes.append(f"{found:,} of {count:,} rows, {timeline.step:g} s apart, have {reach}.")
         if timeline.repeats:
-            notes[-1] += f" {timeline.repeats:,} rows repeat a time and are left out."
+            notes[-1] += f" Left out for repeating a time: {timeline.repeats:,}."
     dataset, note = _divide(samples, usable.nonzero()[:, 0], recording, data)
     names = columns.table.names
     return dataset, Source(

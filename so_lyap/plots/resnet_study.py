@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from so_lyap.plots import style
 
@@ -80,7 +80,7 @@ def _draw_models(axes: Axes, rows: Rows, x: str, y: str, dashed: bool = False) -
     axes.set(xscale="log", yscale="log")
     axes.xaxis.set(
         major_locator=LogLocator(subs=(1, 2, 5)),
-        major_formatter=ScalarFormatter(),
+        major_formatter=StrMethodFormatter("{x:.0f}"),
         minor_formatter=NullFormatter(),
     )
 
