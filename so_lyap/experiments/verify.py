@@ -87,7 +87,7 @@ class _Schedule:
             return self.left
         if attempt.role == "own":  # one that was trained for a far shorter proof would soon end
             return self.left if self.left < 4 * attempt.planned else 0
-        return self.left / 4 if attempt.role == "tested" else 5 + self.left / 100
+        return min(self.left / 4, 40) if attempt.role == "tested" else 5 + self.left / 100
 
     def _train_and_prove(self) -> None:
         record, apprentice, took, boldness = self.record, None, 0.0, 1.0

@@ -184,8 +184,11 @@ class Prover:
         short = levels < goal
         stuck = short & (relative_widths(cells, self.scale).max(1) < self._narrowest)
         suspect = short & (bounds.middle[:, 1:] > 0).all(1) & (-bounds.middle[:, 0] < goal)
+        unbounded = short & np.isinf(bounds.upper[:, :2]).any(1)
         if stuck.any():
             found.append(self._obstacle(claim, cells[stuck].mean(1), sure=False))
+        elif unbounded.any() and len(tiny := self._follow(claim, cells[unbounded], goal)):
+            found.append(self._obstacle(claim, tiny.mean(1), sure=False))
         elif suspect.any():
             lowest = np.argsort(-bounds.middle[suspect, 0])[:16]
             points = cells[suspect][lowest].mean(1)
@@ -197,6 +200,17 @@ class Prover:
             chosen = best_sides(cells[split], bounds.select(split), goal, self.scale)
             sides[split, : chosen.shape[1]] = chosen
         return sides
+
+    def _follow(self, claim: Claim, cells: Array, goal: float) -> Array:
+        """Tiny cells within these that still have no bounds. A jump is so thin, and the cells
+        beside it so many, that an even search might never get down to it."""
+        random = np.random.default_rng(len(cells))
+        while len(cells) and relative_widths(cells, self.scale).max() >= self._narrowest:
+            cells = cells[random.permutation(len(cells))[:24]]
+            cells = halve(cells, widest_sides(cells, self.scale, 3))[0]
+            bounds, levels = examine(claim, cells, self.ledgers[0].exempt)
+            cells = cells[(levels < goal) & np.isinf(bounds.upper[:, :2]).any(1)]
+        return cells
 
     def _obstacle(self, claim: Claim, points: Array, sure: bool) -> Obstacle:
         """The lowest of these points."""
@@ -210,7 +224,9 @@ class Prover:
         cause = claim.failure
         if not violation:
             cause = f"it may be that {cause}" if np.isfinite(near.upper[0, 1]) else _IRREGULAR
-        return Obstacle(cause, tuple(states[lowest].tolist()), float(values[lowest]), violation)
+        # Where V itself has no bounds, it might be as low as zero.
+        value = float(values[lowest]) if violation or np.isfinite(near.upper[0, 0]) else 0.0
+        return Obstacle(cause, tuple(states[lowest].tolist()), value, violation)
 
     def _note(self, found: Sequence[Obstacle]) -> None:
         known = [*found, *filter(None, [self.obstacle])]
