@@ -48,7 +48,7 @@ class Sublevels:
         # Single precision settles all but the states within a percent of the level.
         close = (V - level).abs() < 0.01 * level
         V[close] = self.value(z[inside][close])
-        return inside.masked_scatter(inside, V < level)
+        return inside.masked_scatter(inside, level > V)
 
 
 @dataclass(frozen=True, eq=False)

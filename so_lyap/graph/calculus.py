@@ -86,7 +86,7 @@ def tangents(
         else:
             y = values[index] = builder.apply(op, *given, data=data)
             partials = _partials(op, data, y, given)
-            dots[index] = sum(map(partial(_chain, op), moving, partials))
+            dots[index] = sum(map(partial(_chain, op), moving, partials, strict=True))
     return (
         builder.array(values[output.index] for output in outputs),
         builder.array(dots[output.index] for output in outputs),

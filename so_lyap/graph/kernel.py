@@ -9,7 +9,6 @@ from torch import Tensor
 from so_lyap.graph.calculus import adjoint
 from so_lyap.graph.ops import BLOCK
 from so_lyap.graph.program import Graph, Node, block_width
-
 lazy from so_lyap.graph.machine import Machine
 
 

@@ -23,7 +23,9 @@ class Network:
     weights: tuple[Tensor, ...]
     biases: tuple[Tensor, ...]
     activation: str
-    _compiled: dict[torch.dtype, list[Perceptron]] = field(default_factory=dict, init=False, repr=False)
+    _compiled: dict[torch.dtype, list[Perceptron]] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     @property
     def inputs(self) -> int:
@@ -126,4 +128,8 @@ class _Tangent(torch.autograd.Function):
         passes = [member.backward(tape, share, *wanted) for member, tape in pairs]
         to_stack = torch.from_numpy(sum(found for found, _ in passes))
         layers = zip(*(found for _, found in passes), strict=True)
-        return None, to_stack, *(torch.from_numpy(np.stack(k)) if wanted[1] else None for k in layers)
+        return (
+            None,
+            to_stack,
+            *(torch.from_numpy(np.stack(k)) if wanted[1] else None for k in layers),
+        )

@@ -59,7 +59,16 @@ class Perceptron:
         weights[:] = 0
         work = _aligned((2, *tape.shape[2:]), grad.dtype)
         _backward(
-            self.weights, self.sizes, tape, grad, work, to_inputs, inputs, to_weights, weights, biases
+            self.weights,
+            self.sizes,
+            tape,
+            grad,
+            work,
+            to_inputs,
+            inputs,
+            to_weights,
+            weights,
+            biases,
         )
         shapes = list(enumerate(zip(self.sizes[1:], self.sizes, strict=False)))
         to_layers = [weights[k, :rows, :columns] for k, (rows, columns) in shapes]

@@ -7,9 +7,11 @@ constant, however it was computed.
 
 import contextlib
 import math
+import os
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -28,7 +30,10 @@ from so_lyap.graph.program import Graph
 
 MAX_NODES = 200_000
 _ROWS = 2  # the second row shows up functions that mix the rows of a batch
-_LIBRARIES = (Path(torch.__file__).parent, Path(__file__).parent, Path(lie.__file__).parent)
+_LIBRARIES = (
+    "<frozen",
+    *(f"{Path(k).parent}{os.sep}" for k in (torch.__file__, __file__, lie.__file__)),
+)
 _USE_WHERE = "Choose with torch.where(condition, a, b), and keep every value a tensor"
 
 
@@ -77,21 +82,19 @@ def double_precision() -> Iterator[None]:
 
 def describe(error: BaseException) -> str:
     """An exception from the user's code, with the line of theirs that it came from."""
-    line = _users_line(traceback.extract_tb(error.__traceback__)[1:])
+    line = _users_line(reversed([*traceback.walk_tb(error.__traceback__)][1:]))
     return f"{type(error).__name__}{f' at {line}' if line else ''}: {error}"
 
 
-def _users_line(stack: list[traceback.FrameSummary]) -> str | None:
-    for frame in reversed(stack):
-        path = Path(frame.filename)
-        if not frame.filename.startswith("<frozen") and set(_LIBRARIES).isdisjoint(path.parents):
-            return f"{path.name}:{frame.lineno}"
+def _users_line(innermost_first: Iterable[tuple[FrameType, int]]) -> str | None:
+    for frame, line in innermost_first:
+        if not (file := frame.f_code.co_filename).startswith(_LIBRARIES):
+            return f"{Path(file).name}:{line}"
     return None
 
 
 def _here() -> str | None:
-    frames = traceback.StackSummary.extract(traceback.walk_stack(None), lookup_lines=False)
-    return _users_line(frames[::-1])
+    return _users_line(traceback.walk_stack(None))
 
 
 def _refusal(what: str, fix: str) -> InputError:

@@ -1,101 +1,137 @@
 """Hunts for a network's violations while it learns, and deals the batches that it learns from."""
 
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from so_lyap.graph import Network
+from so_lyap.roa import loss
 from so_lyap.roa.candidate import Candidate
 from so_lyap.roa.conditions import interior
 from so_lyap.roa.examples import Examples, choose
-from so_lyap.roa.loss import CONVERGING, FAILING, HUNTED, SCREENED, H, slack
+from so_lyap.roa.leaks import find_leaks
 from so_lyap.roa.swarm import Conditions, Terrain, climb
+
+#: The batches in a deal. The particles take one step for each.
+BATCHES = 4
+_PARTICLES = 768
+_LIFE = 12  # deals until a particle restarts
+_MEMORY = 8192  # past violations, which are shown again so that they stay closed
+_STATE = ("particles", "velocity", "caps", "strides", "counterexamples")
 
 
 class Adversary:
-    def __init__(self, candidate: Candidate, examples: Examples, generator: torch.Generator) -> None:
+    def __init__(
+        self, candidate: Candidate, examples: Examples, generator: torch.Generator
+    ) -> None:
+        domain = candidate.domain
         self.candidate, self.generator = candidate, generator
-        self.terrain = Terrain(candidate.domain, candidate.survey.spread)
+        self.terrain = Terrain(domain, candidate.survey.spread)
+        self.choose = partial(choose, generator=generator)
         self.converging = interior(examples.converging)
         self.paths = interior(examples.converging_paths)
         self.failing = interior(torch.cat([examples.failing, examples.failing_paths]))
         self.equilibria = interior(examples.equilibria)
-        self.particles = choose(self.converging, H["particles"], generator)
-        self.velocity = self.particles.new_zeros(len(self.particles), candidate.domain.dimension)
-        self.caps = torch.zeros(len(self.particles))
-        self.strides = self.particles.new_zeros(len(self.particles), 1)
-        self.counterexamples = self.particles[:1]
+        self.leaks = find_leaks(self.terrain, candidate.survey, examples, 16_384, generator)
+        near = domain.sample_scales(8192, generator, 1e-2)
+        self.near = interior(near[domain.allows(near)])
 
-    def deal(self, network: Network, turn: int, count: int) -> tuple[Tensor, Tensor]:
-        """`count` batches of probes, and the role of each row."""
+        self.particles = self.choose(self.converging, _PARTICLES)
+        self.velocity = self.particles.new_zeros(_PARTICLES, domain.dimension)
+        self.caps = torch.zeros(_PARTICLES)
+        self.strides = self.particles.new_zeros(_PARTICLES, 1)
+        self.counterexamples = self.particles[:1].clone()
+
+    def state(self) -> dict[str, Tensor]:
+        """All that changes, so that a run can resume."""
+        return {key: getattr(self, key) for key in _STATE} | {"random": self.generator.get_state()}
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        self.generator.set_state(state["random"])
+        for key in _STATE:
+            setattr(self, key, state[key])
+
+    def deal(self, network: Network, turn: int) -> tuple[Tensor, Tensor]:
+        """Probes, shape (BATCHES, rows, ·), and the role of each row."""
         conditions = partial(self.candidate.conditions, network)
-        generator = self.generator
-        with torch.no_grad():
-            negatives = self._lowest_failures(conditions)
-            screened = self._screen(conditions, negatives, turn)
-        hunted = [self._attack(conditions) for _ in range(H["adv"])][-count:]
-        recalled = choose(self.counterexamples, count * H["cex"], generator)
-        sizes = H["jit"] * 2 * torch.rand(len(recalled), 1, generator=generator) ** 2
-        groups = [
-            (CONVERGING, choose(self.converging, count * H["pos"], generator)),
-            (FAILING, choose(negatives, count * (H["neg"] - 8), generator)),
-            (FAILING, choose(self.equilibria, count * 8, generator)),
-            (SCREENED, choose(screened, count * H["path"], generator)),
-            (HUNTED, torch.cat(hunted)),
-            (HUNTED, self.terrain.jitter(recalled, sizes, generator)),
+        failing = torch.cat([self.choose(self.failing, 512), self.choose(self.leaks, 512)])
+        lowest = failing[conditions(failing)[0].argsort(stable=True)[:192]]
+        screened = self._screen(conditions, lowest, turn)
+        hunted = torch.cat([self._hunt(conditions, 192) for _ in range(BATCHES)])
+        recalled = self._scatter(self.choose(self.counterexamples, BATCHES * 128), 0.1)
+        drawn = [
+            (loss.CONVERGING, self.converging, loss.ROWS[loss.CONVERGING]),
+            (loss.ON_THE_WAY, self.paths, loss.ROWS[loss.ON_THE_WAY]),
+            (loss.FAILING, lowest, loss.ROWS[loss.FAILING] - 8),
+            (loss.FAILING, self.equilibria, 8),
+            (loss.SUSPECT, screened, 192),
         ]
-        probes = torch.cat([group.unflatten(0, (count, len(group) // count)) for _, group in groups], 1)
-        return probes, torch.cat([torch.full([len(group) // count], role) for role, group in groups])
+        groups = [(role, self.choose(pool, BATCHES * rows)) for role, pool, rows in drawn]
+        groups += [(loss.SUSPECT, hunted), (loss.SUSPECT, recalled)]
+        roles = [torch.full([len(group) // BATCHES], role) for role, group in groups]
+        batches = [
+            group.view(BATCHES, len(group) // BATCHES, hunted.shape[1]) for _, group in groups
+        ]
+        return torch.cat(batches, 1), torch.cat(roles)
 
-    def _attack(self, conditions: Conditions) -> Tensor:
+    def _scatter(self, probes: Tensor, reach: float) -> Tensor:
+        sizes = reach * torch.rand(len(probes), 1, generator=self.generator) ** 2
+        return self.terrain.jitter(probes, sizes, self.generator)
+
+    def _hunt(self, conditions: Conditions, count: int) -> Tensor:
         """Moves the particles, and returns the worst of them."""
         before = self.particles
 
         def cap(s: Tensor, h: Tensor) -> Tensor:
-            # Once the descent is the larger fault, the way to a worse violation is down.
-            return self.caps.minimum(H["top"] - slack(s, h, before[:, -1]).relu())
+            return self.caps.where(h + loss.margin(s, before[:, -1]) / 2 < 0, -torch.inf)
 
-        self.particles, s, h = climb(self.terrain, conditions, before, self.velocity, cap, self.strides)
-        self.strides *= H["shrink"] ** (1 / (H["life"] * H["adv"]))
-        score, order = _fault(s, h, before).topk(H["worst"])
-        found = before[order[:8]][score[:8] > H["cexmin"]]
-        self.counterexamples = torch.cat([self.counterexamples, found])[-H["memory"] :]
+        self.particles, s, h = climb(
+            self.terrain, conditions, before, self.velocity, cap, self.strides
+        )
+        self.strides *= 0.04 ** (1 / (_LIFE * BATCHES))
+        score, order = _score(s, h, before).topk(count)
+        found = before[order[:8]][score[:8] > 0.1]
+        self.counterexamples = torch.cat([self.counterexamples, found])[-_MEMORY:]
         return before[order]
 
-    def _lowest_failures(self, conditions: Conditions) -> Tensor:
-        failing = choose(self.failing, H["negcand"], self.generator)
-        return failing[conditions(failing)[0].argsort()[: H["hardneg"]]]
+    def _screen(self, conditions: Conditions, lowest: Tensor, turn: int) -> Tensor:
+        """Scores fresh probes, restarts the oldest particles from them, and returns the worst."""
+        pools = [
+            (self.converging, 512),
+            (self.paths, 512),
+            (interior(lowest[:, :-1]), 128),
+            (self.equilibria, 48),
+            (self.counterexamples, 80),
+        ]
+        inner = self._scatter(torch.cat([self.choose(*pool) for pool in pools]), 0.5)
+        faces = self.terrain.on_faces(self.choose(inner[:, :-1], 256), self.generator)
+        # V must decrease on the faces too, where it has examples on one side only.
+        inner = torch.cat([inner, interior(faces[:, :-1]), self.choose(self.near, 64)])
+        probes = torch.cat([inner, faces, lowest[lowest[:, -1] >= 0]])
+        s, h = conditions(probes)
+        score = _score(s, h, probes)
 
-    def _screen(self, conditions: Conditions, negatives: Tensor, turn: int) -> Tensor:
-        """Scores fresh states, restarts the oldest particles from the worst, and returns those."""
-        terrain, generator = self.terrain, self.generator
-        pools = (self.converging, self.paths, negatives, self.equilibria, self.counterexamples)
-        counts = (int(H["cand"] * k) for k in H["mix"])
-        inner = torch.cat(list(map(partial(choose, generator=generator), pools, counts)))
-        inner = terrain.jitter(inner, H["sj"] * torch.rand(len(inner), 1, generator=generator) ** 2, generator)
-        faces = terrain.on_faces(choose(inner[:, :-1], H["cand"] // 2, generator), generator)
-        probes = torch.cat([inner, faces])
-        score = _fault(*conditions(probes), probes)
-        worst = probes[score.topk(H["keep"]).indices]
-
-        old = torch.arange(turn % H["life"], len(self.particles), H["life"])
-        score += H["luck"] * torch.randn(len(score), generator=generator)
-        on_faces = min(int(len(old) * H["faceshare"]), len(faces))
-        self.particles[old] = torch.cat(
-            [
-                inner[score[: len(inner)].topk(len(old) - on_faces).indices],
-                faces[score[len(inner) :].topk(on_faces).indices],
-            ]
-        )
-        draw = torch.rand(2, len(old), generator=generator)
-        self.velocity[old] = 0
-        self.caps[old] = H["top"] * 0.7 + (1 - draw[0]).log() * draw[0] * H["capdepth"]
-        self.strides[old, 0] = H["stride"] * 0.25 ** draw[1].double()
-        return worst
+        old = torch.arange(turn % _LIFE, _PARTICLES, _LIFE)
+        noisy = score + 0.3 * torch.randn(len(score), generator=self.generator)
+        luck = torch.rand(len(s), generator=self.generator) - (s - loss.TOP).relu().nan_to_num(9)
+        ranked = [
+            noisy[len(inner) :].argsort(descending=True)[: len(old) // 5] + len(inner),
+            luck[: len(inner)].topk(2 * len(old) // 5).indices,
+            noisy[: len(inner)].topk(len(old)).indices,
+        ]
+        picks = torch.cat(ranked)[: len(old)]
+        draw = torch.rand(3, len(old), generator=self.generator)
+        caps = loss.TOP - 0.1 + (1 - draw[0]).log() * draw[0]
+        self.particles[old], self.velocity[old] = probes[picks], 0
+        # Half keep to the depth at which they start, or all would drift out to the region's edge.
+        self.caps[old] = caps.minimum(s[picks] + 0.2).where(draw[1] < 0.5, caps)
+        self.strides[old, 0] = 0.3 * 0.25 ** draw[2].double()
+        return probes[score.topk(384).indices]
 
 
-def _fault(s: Tensor, h: Tensor, probes: Tensor) -> Tensor:
-    """Positive where the loss is; otherwise how far the probe is from that."""
-    return torch.minimum(H["top"] - s, slack(s, h, probes[:, -1]).to(s)).nan_to_num(-9)
+def _score(s: Tensor, h: Tensor, probes: Tensor) -> Tensor:
+    """A violation's severity; or, below zero, how far the probe is from being one."""
+    face = probes[:, -1].to(s)
+    slack = h + loss.margin(s, face)
+    return (loss.severity(s, slack, face) + slack.minimum(loss.TOP - s).clamp(max=0)).nan_to_num(-9)

@@ -10,7 +10,7 @@ from so_lyap import lie
 from so_lyap.context import Context
 from so_lyap.region import Lyapunov, Sublevels
 from so_lyap.roa.examples import collect
-from so_lyap.roa.falsifier import Falsifier, Findings
+from so_lyap.roa.falsifier import Falsifier
 from so_lyap.roa.method import require_positive
 from so_lyap.roa.rest import rest_angle
 from so_lyap.roa.survey import Survey
@@ -52,11 +52,15 @@ def audit(system: System, lyapunov: Lyapunov, effort: Effort, context: Context) 
     level, violation, suspects = 0.0, None, near
     why_empty = _defect(sublevels, torch.cat([near, examples.converging[:4096]]))
     if not why_empty:
-        findings = Falsifier(sublevels, survey, examples, context).search(effort.starts, effort.steps)
-        level = min(_level(findings), sublevels.value(examples.converging).max().item() * 2)
+        findings = Falsifier(sublevels, survey, examples, context).search(
+            effort.starts, effort.steps
+        )
+        # With no violation at all, the region is every allowed state.
+        ceiling = 2 * sublevels.value(examples.converging).max().item()
+        level = min(math.exp(min(findings.log_value - findings.doubt, 700)), ceiling)
         suspects = torch.cat([near, findings.suspects])
-        if len(findings.probes):
-            violation = _describe(domain, findings.probes[0], findings.log_values[0].exp().item())
+        if findings.probe is not None:
+            violation = _describe(domain, findings.probe, math.exp(min(findings.log_value, 700)))
 
     for attempt in range(4):
         census = take_census(survey, effort.samples, context.generator(f"census {attempt}"))
@@ -91,14 +95,6 @@ def _defect(sublevels: Sublevels, z: Tensor) -> str | None:
     if not (V > 0).all() or not sublevels.value(sublevels.domain.target[None]) <= V.min() * 1e-3:
         return "V is not zero at the target and positive elsewhere"
     return None
-
-
-def _level(findings: Findings) -> float:
-    """A margin below the lowest violation, wider when few searches came close to that one."""
-    s = findings.log_values
-    if not len(s):
-        return math.inf
-    return math.exp(s[0] - 0.05)
 
 
 def _lowest_on_paths(sublevels: Sublevels, survey: Survey, z: Tensor) -> tuple[Tensor, float]:

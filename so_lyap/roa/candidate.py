@@ -4,6 +4,7 @@ q is a Lyapunov function of the linearisation, so V is right at the target whate
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -12,14 +13,10 @@ from torch import Tensor
 from so_lyap.graph import Builder, Kernel, Network, Scalar, Scalars, tangents
 from so_lyap.region import Lyapunov
 from so_lyap.roa.conditions import terms
+from so_lyap.roa.forecast import forecast
 from so_lyap.roa.survey import Survey
 from so_lyap.systems import Domain
 from so_lyap.systems.linearisation import solve_lyapunov
-
-#: An f made of these alone is smooth wherever it is finite.
-_SMOOTH = frozenset(
-    "input const add sub mul div neg sin cos tan atan sinh cosh tanh sigmoid exp log erf".split()  # noqa: SIM905
-)
 
 
 def coordinates(domain: Domain, z: Scalars, chart: bool) -> tuple[Scalars, Scalars]:
@@ -33,9 +30,8 @@ def coordinates(domain: Domain, z: Scalars, chart: bool) -> tuple[Scalars, Scala
 
 def local_shape(survey: Survey) -> Tensor:
     """P, for offsets in units of the spread, along which zᵀPz decays at the slowest mode's rate."""
-    simulator, ratio = survey.simulator, survey.domain.scale / survey.spread
-    A = ratio[:, None] * simulator.A / ratio
-    P = solve_lyapunov(A + simulator.slowest / 2 * torch.eye(len(A)))
+    A = survey.linearisation
+    P = solve_lyapunov(A + survey.simulator.slowest / 2 * torch.eye(len(A), dtype=A.dtype))
     return P / P.trace()
 
 
@@ -50,7 +46,13 @@ class Candidate:
     """`typical` are states of the true region, on which the features are standardised."""
 
     def __init__(
-        self, domain: Domain, survey: Survey, typical: Tensor, chart: bool, with_f: bool
+        self,
+        domain: Domain,
+        survey: Survey,
+        typical: Tensor,
+        chart: bool,
+        with_f: bool,
+        lookahead: int = 0,
     ) -> None:
         self.domain, self.survey, self.chart = domain, survey, chart
         builder = Builder(domain.size)
@@ -61,16 +63,21 @@ class Candidate:
         if chart:
             features = [*offset]
         elif domain.cover.sheets == 2:
-            features = [*a, *np.outer(a, a)[np.triu_indices(len(a))][1:], *offset[domain.system.m :]]
+            features = [
+                *a,
+                *np.outer(a, a)[np.triu_indices(len(a))][1:],
+                *offset[domain.system.m :],
+            ]
         else:
             features = [*a, *offset[domain.system.m :]]
-        # A kink in f would be a kink in V.
-        if with_f and all(node.op in _SMOOTH for node in domain.system.dynamics.nodes):
-            features.extend(domain.split(builder.inline(domain.field, z))[1])
+        if with_f:
+            features.extend(forecast(domain, survey, typical, z, lookahead))
         deviation, mean = torch.std_mean(Kernel(builder.graph(features))(typical), 0)
         standard = (np.array(features) - mean.numpy()) * (1 / deviation.clamp(min=1e-300)).numpy()
         self._front = builder.graph([q / (q + 0.3), *standard[(deviation > 0).numpy()]])
         self.features = len(self._front.outputs) - 1
+        #: The scalar operations that a state's features take.
+        self.operations = len(self._front.nodes)
         self._kernels: dict[tuple[str, int], Kernel] = {}
 
     def lyapunov(self, network: Network) -> Lyapunov:
@@ -109,12 +116,9 @@ class Candidate:
 def initial_layers(sizes: Sequence[int], generator: torch.Generator) -> list[Tensor]:
     """One member's layers, shape (1, out, in + 1), with the biases as the last column."""
     return [
-        (torch.rand(1, wide, narrow + 1, generator=generator) * 2 - 1) * (GAIN[0] / narrow) ** 0.5
-        for narrow, wide in zip(sizes, sizes[1:], strict=False)
+        (torch.rand(1, wide, narrow + 1, generator=generator) * 2 - 1) * narrow**-0.5
+        for narrow, wide in pairwise(sizes)
     ]
-
-
-GAIN = [1.0]
 
 
 def as_network(layers: Sequence[Tensor], activation: str) -> Network:

@@ -34,13 +34,10 @@ def terms(domain: Domain, survey: Survey) -> Terms:
     rates = builder.array([*builder.inline(domain.field, z), 0])
     velocity = np.concatenate([domain.split(z)[1][: domain.system.m], domain.split(rates)[1]])
     velocity = velocity * (1 / survey.spread.numpy())
-    slowness = 1 / (survey.simulator.slowest**2 + velocity @ velocity * SPEED[0] / len(velocity)) ** 0.5
+    slowness = 1 / (survey.simulator.slowest**2 + velocity @ velocity / (2 * len(velocity))) ** 0.5
     _, outflows = tangents(builder.inline(domain.limits, z), rates)
     outflow = sum(face.apply("eq", j).apply("gate", flow) for j, flow in enumerate(outflows))
     return Terms(builder, z, rates, outflow * slowness, face.apply("lt", 0) * slowness)
-
-
-SPEED = [0.5]
 
 
 def interior(z: Tensor) -> Tensor:

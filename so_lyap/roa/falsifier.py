@@ -1,30 +1,60 @@
 """Searches the whole domain for the lowest value of V at which a condition fails."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import batched
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from so_lyap.context import Context
+from so_lyap.context import Context, workers
 from so_lyap.graph import Kernel, tangents
 from so_lyap.region import Sublevels
 from so_lyap.roa.conditions import interior, terms
 from so_lyap.roa.examples import Examples, choose
+from so_lyap.roa.leaks import find_leaks
 from so_lyap.roa.survey import Survey
 from so_lyap.roa.swarm import Conditions, Terrain, climb
 
 #: An h above this counts as a violation, so that one that only touches zero is found too.
-NEARLY = -1e-4
-_BATCH = 2048
-_SMALLEST = 1e-7  # the closest approach to the target, in units; below it rounding rules
+_NEARLY = -1e-4
+#: The closest approach to the target, in units. Nearer than that, rounding decides h's sign.
+_NEAREST = {torch.float32: 1e-3, torch.float64: 1e-7}
+_BATCH = 1024
+_TOGETHER = 4  # batches that start from the same knowledge, so threads do not change the result
+_KEPT = 256
+
+
+class Searches(NamedTuple):
+    """For each search: its lowest violation, or else its closest miss."""
+
+    probes: Tensor
+    #: log V at the violation; infinite for a miss.
+    low: Tensor
+    #: How close a miss came: 0 at best.
+    promise: Tensor
+
+    def best(self, score: Tensor, count: int) -> Searches:
+        order = score.argsort(descending=True, stable=True)[:count]
+        return Searches(*(column[order[score[order] > -math.inf]] for column in self))
+
+    def lowest(self, count: int = _KEPT) -> Searches:
+        return self.best(-self.low, count)
+
+    @staticmethod
+    def join(parts: Iterable[Searches]) -> Searches:
+        return Searches(*map(torch.cat, zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True)
 class Findings:
-    #: The lowest violation from each start that found any, by rising log V.
-    probes: Tensor
-    log_values: Tensor
+    #: The lowest violation found, and log V there. None if there is none.
+    probe: Tensor | None
+    log_value: float
+    #: How far below that, in log V, a much longer search might still find one.
+    doubt: float
     #: Where the most promising searches ended, for a simulation to start from.
     suspects: Tensor
 
@@ -35,123 +65,150 @@ class Falsifier:
     ) -> None:
         self.domain, self.examples, self.context = sublevels.domain, examples, context
         self.terrain = Terrain(self.domain, survey.spread)
-        self.generator = context.generator("falsifier")
         parts = terms(self.domain, survey)
         V, rate = tangents(parts.builder.inline(sublevels.graph, parts.z), parts.rates)
         h = parts.outflow + parts.weight.apply("gate", rate[0] / V[0])
         graph = parts.builder.graph([V[0].apply("log"), h])
-        self.rough, self.exact = (
-            _conditions(Kernel(graph, dtype, context.device))
-            for dtype in (torch.float32, torch.float64)
-        )
-        self.found: list[tuple[Tensor, Tensor]] = []
-        #: log V at the lowest violation so far.
-        self.lowest = math.inf
+        self._kernels = {dtype: Kernel(graph, dtype, context.device) for dtype in _NEAREST}
+        generator = context.generator("leaks")
+        self._leaks = find_leaks(self.terrain, survey, examples, 16 * _BATCH, generator)
 
     def search(self, starts: int, steps: int) -> Findings:
-        self._check_known_failures()
-        near = interior(self.domain.sample_scales(_BATCH // 2, self.generator, _SMALLEST))
-        self._ascend(near[self.terrain.holds(near)], self.exact, steps // 2, 0.3, 0.02)
-        finalists = []
-        for _ in self.context.progress("searching for violations", math.ceil(starts / _BATCH)):
-            probes, promise = self._ascend(self._starts(), self.rough, steps, 0.25, 0.02)
-            finalists.append(probes[promise.argsort(descending=True)[: _BATCH // 12]])
-        suspects = [
-            self._ascend(probes, self.rough, 2 * steps, 0.06, 0.002, depth=0)[0]
-            for probes in torch.cat(finalists).split(_BATCH)
+        found, hopeful = self._opening(steps), []
+        groups = list(batched(range(math.ceil(starts / _BATCH)), _TOGETHER, strict=False))
+        with workers() as pool:
+            for group in self.context.progress("searching for violations", len(groups)):
+                bar = _lowest_value(found)
+                tasks = [pool.submit(self._explore, k, bar, steps) for k in groups[group]]
+                searches = Searches.join(task.result() for task in tasks)
+                found = Searches.join([found, searches]).lowest()
+                hopeful.append(searches.best(searches.promise, len(searches.low) // 12).probes)
+            bar = _lowest_value(found)
+            tasks = [
+                pool.submit(self._ascend, probes, f"finer {k}", bar, 2 * steps, (0.06, 0.001), 0)
+                for k, probes in enumerate(torch.cat(hopeful).split(_BATCH // 2))
+            ]
+            finer = Searches.join(task.result() for task in tasks)
+        found = self._polished(Searches.join([found, finer]).lowest(), steps)
+        suspects = finer.probes[:, :-1]
+        if not len(found.low):
+            return Findings(None, math.inf, 0, suspects)
+        # The gap among the lowest independent finds measures how thin their tail is.
+        gap = (found.low[:8][-1] - found.low[0]).nan_to_num(0).item()
+        worst = self._polished(Searches.join([found, self._around(found, steps)]).lowest(64), steps)
+        doubt = gap + min(0.01 + 0.005 * self._slope(worst.probes[:1]), 0.3)
+        return Findings(worst.probes[0], worst.low[0].item(), doubt, suspects)
+
+    def _conditions(self, precision: torch.dtype) -> Conditions:
+        def conditions(probes: Tensor) -> tuple[Tensor, Tensor]:
+            s, h = self._kernels[precision](probes).unbind(1)
+            return s, h
+
+        return conditions
+
+    def _opening(self, steps: int) -> Searches:
+        """States known to fail, and a search at every scale down to the target."""
+        generator = self.context.generator("opening")
+        doomed = choose(self.examples.failing_paths, 8 * _BATCH, generator)
+        probes = torch.cat([interior(self.examples.equilibria), interior(doomed), self._leaks])
+        s = self._conditions(torch.float64)(probes)[0].nan_to_num(math.inf, math.inf)
+        known = Searches(probes, s, torch.full_like(s, -math.inf)).lowest(4)
+        near = self.domain.sample_scales(_BATCH, generator, 10 * _NEAREST[torch.float64])
+        near = interior(near[self.domain.allows(near)])
+        bar = _lowest_value(known)
+        searches = self._ascend(near, "near", bar, steps // 2 + 1, (0.3, 0.02), 1, torch.float64)
+        return Searches.join([known, searches]).lowest()
+
+    def _explore(self, batch: int, bar: float, steps: int) -> Searches:
+        """Of seven times as many candidates, starts from the worst and from random ones."""
+        examples, terrain = self.examples, self.terrain
+        generator = self.context.generator(f"starts {batch}")
+        pools = [
+            (examples.converging, 1.5),
+            (examples.converging_paths, 2),
+            (examples.failing_paths, 0.5),
+            (examples.equilibria, 0.25),
         ]
-        for length in (0.1, 0.02):  # follow the lowest violations to their very bottom
-            lowest = self._findings()[0][:256]
-            self._ascend(lowest, self.exact, steps, length, length / 50, depth=None)
-        return Findings(*self._findings(), torch.cat(suspects)[:, :-1])
-
-    def _findings(self) -> tuple[Tensor, Tensor]:
-        probes, s = map(torch.cat, zip(*self.found, strict=True))
-        order = s.argsort(stable=True)
-        return probes[order], s[order]
-
-    def _record(self, probes: Tensor, s: Tensor) -> None:
-        self.found.append((probes, s))
-        self.lowest = min([self.lowest, *s.tolist()])
-
-    def _check_known_failures(self) -> None:
-        """No region may hold another equilibrium. V's largest value bounds the level too."""
-        equilibria = interior(self.examples.equilibria)
-        self._record(equilibria, self.exact(equilibria)[0])
-        probes = interior(choose(self.examples.failing_paths, 4 * _BATCH, self.generator))
-        s = self.exact(probes)[0]
-        self._record(probes[s.argsort()[:16]], s.sort().values[:16])
-
-    def _starts(self) -> Tensor:
-        """Of eight times as many candidates: those closest to a violation, and random ones."""
-        examples, generator, terrain = self.examples, self.generator, self.terrain
-        pools = (examples.converging, examples.converging_paths, examples.failing_paths)
-        z = torch.cat([choose(pool, 2 * _BATCH, generator) for pool in pools])
-        near_rest = choose(examples.equilibria, _BATCH // 2, generator)
-        z = torch.cat([z, near_rest, self.domain.sample(_BATCH // 2, generator)])
+        z = torch.cat([choose(pool, int(k * _BATCH), generator) for pool, k in pools])
+        anywhere = self.domain.sample(_BATCH // 4, generator)
+        z = torch.cat([z, anywhere, self.domain.sample_scales(_BATCH // 4, generator, 0.03)])
         z = z[self.domain.allows(z)]
         sizes = 0.5 * torch.rand(len(z), 1, generator=generator) ** 2
-        inner = terrain.jitter(interior(z), sizes, generator)
         faces = terrain.on_faces(choose(z, _BATCH, generator), generator)
+        inner = torch.cat([terrain.jitter(interior(z), sizes, generator), interior(faces[:, :-1])])
+        faces = torch.cat([faces, choose(self._leaks, _BATCH // 4, generator)])
         chosen = []
         for probes, count in ((inner, _BATCH * 7 // 16), (faces, _BATCH // 16)):
-            s, h = map(torch.cat, zip(*map(self.rough, probes.split(_BATCH)), strict=True))
-            above = (s - min(self.lowest, s.max().item())).clamp(min=0)
+            s, h = self._conditions(torch.float32)(probes)
+            above = (s - bar).clamp(min=0)
             luck = torch.rand(len(s), generator=generator)
             for score in (h.clamp(max=0) - 2 * above, luck - above / 4):
-                chosen.append(probes[score.argsort(descending=True)[:count]])
-        return torch.cat(chosen)
+                chosen.append(probes[score.argsort(descending=True, stable=True)[:count]])
+        return self._ascend(torch.cat(chosen), f"caps {batch}", bar, steps, (0.25, 0.01), 1)
+
+    def _around(self, found: Searches, steps: int) -> Searches:
+        """Violations cluster, so searches start afresh around the lowest."""
+        generator = self.context.generator("around")
+        sizes = 0.3 * torch.rand(_BATCH, 1, generator=generator) ** 2
+        probes = self.terrain.jitter(choose(found.probes[:32], _BATCH, generator), sizes, generator)
+        return self._ascend(probes, "nearby", _lowest_value(found), 2 * steps, (0.1, 0.002), 0)
+
+    def _polished(self, found: Searches, steps: int) -> Searches:
+        """Follows each violation to its very bottom, in double precision."""
+        end = self._ascend(
+            found.probes, "polish", math.inf, 2 * steps, (0.06, 3e-4), 0, torch.float64
+        )
+        lower = end.low < found.low
+        probes = end.probes.where(lower[:, None], found.probes)
+        return Searches(probes, end.low.where(lower, found.low), found.promise).lowest()
+
+    def _slope(self, probe: Tensor) -> float:
+        """Roughly the size of log V's gradient, per unit."""
+        point = probe.clone().requires_grad_()
+        (gradient,) = torch.autograd.grad(self._conditions(torch.float64)(point)[0].sum(), point)
+        units = self.domain.entry_units(self.terrain.units)
+        return float((gradient[0, :-1] * units).norm().nan_to_num(math.inf))
 
     def _ascend(
         self,
         probes: Tensor,
-        conditions: Conditions,
+        purpose: str,
+        bar: float,
         steps: int,
-        first: float,
-        last: float,
-        depth: float | None = 1.0,
-    ) -> tuple[Tensor, Tensor]:
-        """Climbs with step lengths from `first` to `last`. Returns the best probes and their h.
+        lengths: tuple[float, float],
+        depth: float,
+        precision: torch.dtype = torch.float32,
+    ) -> Searches:
+        """Climbs h, with steps that shrink between the two `lengths`, and descends at a violation.
 
-        Each start has its own cap on log V, around `depth` below the lowest violation so far.
-        A violation lowers the cap to just under itself, so the search goes on downwards.
+        Each search keeps under its own cap on log V, which lies some `depth` below `bar`.
         """
-        count = len(probes)
-        draw = torch.rand(2, count, generator=self.generator, dtype=torch.float64)
-        caps = self.lowest + 0.1 + (1 - draw[0]).log() * draw[0] * (depth or 0)
-        if depth is None:
-            caps.fill_(math.inf)
-        stride = 0.25 ** draw[1, :, None]
+        conditions, count = self._conditions(precision), len(probes)
+        draw = torch.rand(2, count, generator=self.context.generator(purpose), dtype=torch.float64)
+        caps = bar + 0.1 + (1 - draw[0]).log() * draw[0] * depth
+        strides, shrink = lengths[0] * 0.25 ** draw[1, :, None], lengths[1] / lengths[0]
         velocity = probes.new_zeros(count, self.domain.dimension)
-        low, lowest_probes = probes.new_full([count], math.inf), probes
-        high, best_probes = -low, probes
+        best, low, promise = (
+            probes,
+            caps.new_full([count], math.inf),
+            caps.new_full([count], -math.inf),
+        )
 
         def cap(s: Tensor, h: Tensor) -> Tensor:
-            return caps.where(h < NEARLY, -math.inf)
+            return caps.minimum(low + 0.1).where(h < _NEARLY, -math.inf)
 
         for step in range(steps):
-            length = stride * first * (last / first) ** (step / steps)
+            length = strides * shrink ** (step / steps)
             moved, s, h = climb(self.terrain, conditions, probes, velocity, cap, length)
-            resolved = self.domain.distance(probes[:, :-1]) > (
-                _SMALLEST / 10 if conditions is self.exact else 1e-3
-            )
-            lower = resolved & ~(h < NEARLY) & (s < low)
-            low, lowest_probes = s.where(lower, low), probes.where(lower[:, None], lowest_probes)
-            caps = caps.minimum(low + 0.1)
-            promise = h.clamp(max=0) - (s - caps).clamp(min=0)
-            better = resolved & (promise > high)
-            high, best_probes = promise.where(better, high), probes.where(better[:, None], best_probes)
-            probes = moved
-        failed = low < math.inf
-        self._record(lowest_probes[failed], low[failed])
-        # A search that found a violation goes on from its lowest, if that could set the level.
-        promise = (self.lowest + 0.3 - low).where(failed, high)
-        return lowest_probes.where(failed[:, None], best_probes), promise
+            resolved = self.domain.distance(probes[:, :-1]) > _NEAREST[precision]
+            lower = resolved & ~(h < _NEARLY) & (s < low)
+            low = s.where(lower, low)
+            closeness = h.clamp(max=0) - (s - caps).clamp(min=0)
+            closer = resolved & (closeness > promise) & (low == math.inf)
+            promise = closeness.where(closer, promise)
+            best, probes = probes.where((lower | closer)[:, None], best), moved
+        return Searches(best, low, promise.where(low == math.inf, -math.inf))
 
 
-def _conditions(kernel: Kernel) -> Conditions:
-    def conditions(probes: Tensor) -> tuple[Tensor, Tensor]:
-        s, h = kernel(probes).unbind(1)
-        return s, h
-
-    return conditions
+def _lowest_value(found: Searches) -> float:
+    return min(found.low.tolist(), default=math.inf)

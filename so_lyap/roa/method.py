@@ -19,7 +19,7 @@ def require_positive(group: str, settings: object, *keys: str) -> None:
 @dataclass(frozen=True)
 class Model:
     #: The widths of the hidden layers of V's network.
-    widths: list[int] = field(default_factory=lambda: [96, 96, 96])
+    widths: list[int] = field(default_factory=lambda: [64, 64, 64])
     #: Whether the network sees the attitude through Log, which cuts the group at half turns.
     chart: ClassVar[bool]
 

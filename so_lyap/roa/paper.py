@@ -106,7 +106,9 @@ class PaperMethod:
                 batch = self._draw(domain, step - step % self.resample_every, dexp, context)
             networks = as_network(psi, "tanh"), as_network(phi, "tanh")
             loss = residual(*networks, log_alpha.exp(), self.beta, batch).square().mean()
-            optimiser.param_groups[0]["lr"] = self.rate * math.cos(step / self.steps * math.pi / 2) ** 2
+            optimiser.param_groups[0]["lr"] = (
+                self.rate * math.cos(step / self.steps * math.pi / 2) ** 2
+            )
             optimiser.zero_grad()
             loss.backward()  # type: ignore[no-untyped-call]
             optimiser.step()

@@ -16,7 +16,9 @@ class Soap:
         self.state: list[dict[str, Tensor]] = []
         for parameter in parameters:
             members, rows, columns = parameter.shape
-            left, right = (torch.eye(k).to(parameter).repeat(members, 1, 1) for k in (rows, columns))
+            left, right = (
+                torch.eye(k).to(parameter).repeat(members, 1, 1) for k in (rows, columns)
+            )
             zeros = {"L": left, "R": right, "mean": parameter, "square": parameter}
             state = {name: torch.zeros_like(like) for name, like in zeros.items()}
             self.state.append(state | {"left": left, "right": right})
@@ -36,7 +38,9 @@ class Soap:
             state["mean"].lerp_(turned, 1 - _MOMENTUM)
             state["square"].lerp_(turned.square_(), 1 - _MEMORY)
             update = state["mean"] / state["square"].add(1e-16).sqrt_()
-            parameter.baddbmm_(left @ update, right.mT, beta=1 - rate * decay, alpha=-rate * correction)
+            parameter.baddbmm_(
+                left @ update, right.mT, beta=1 - rate * decay, alpha=-rate * correction
+            )
 
 
 def _renew_bases(state: dict[str, Tensor]) -> None:

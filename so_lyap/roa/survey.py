@@ -39,6 +39,9 @@ class Survey:
         shares = weights[converged] / weights[converged].sum()
         #: The size of the true region along each coordinate of an offset.
         self.spread = (shares @ self.offsets(z[converged]) ** 2).sqrt()
+        ratio = self.domain.scale / self.spread
+        #: The flow's matrix at the target, in units of the spread.
+        self.linearisation = ratio[:, None] * self.simulator.A / ratio
         #: The share of draws that converge.
         self.success = converged.sum().item() / count
 
@@ -76,7 +79,9 @@ class Survey:
         shares = weights.sqrt() / weights.sqrt().sum()  # tempered, so that no one draw decides
         mean = shares @ points
         covariance = 1.6 * (points - mean).T * shares @ (points - mean)
-        return torch.distributions.MultivariateNormal(mean, covariance + covariance.diag().diag() / 20)
+        return torch.distributions.MultivariateNormal(
+            mean, covariance + covariance.diag().diag() / 20
+        )
 
     def _relative_density(self, offsets: Tensor) -> Tensor:
         """The Gaussian's density over that of `Domain.sample`."""
@@ -95,7 +100,9 @@ class Survey:
     @cached_property
     def _allowed_share(self) -> float:
         generator = torch.Generator().manual_seed(0)
-        found = sum(self.domain.allows(self.domain.sample(2**15, generator)).sum() for _ in range(8))
+        found = sum(
+            self.domain.allows(self.domain.sample(2**15, generator)).sum() for _ in range(8)
+        )
         return max(int(found), 1) / 2**18
 
 

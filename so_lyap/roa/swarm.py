@@ -114,9 +114,13 @@ class Terrain:
         """A gradient with respect to a step, less the parts that the box would block."""
         system, face = self.domain.system, probe[-1]
         slope = self.domain.pulled_back(probe, gradient) * self.units.numpy()
-        for j, (x, (low, high)) in enumerate(zip(self.domain.split(probe)[1], system.bounds, strict=True)):
+        for j, (x, (low, high)) in enumerate(
+            zip(self.domain.split(probe)[1], system.bounds, strict=True)
+        ):
             part = slope[system.m + j]
-            blocked = part.apply("lt", 0).apply("where", x.apply("le", low), (-x).apply("le", -high))
+            blocked = part.apply("lt", 0).apply(
+                "where", x.apply("le", low), (-x).apply("le", -high)
+            )
             pinned = face.apply("eq", j) + face.apply("eq", system.d + j)
             slope[system.m + j] = (blocked + pinned).apply("where", 0, part)
         return slope

@@ -54,7 +54,9 @@ def take_census(survey: Survey, samples: int, generator: torch.Generator) -> Cen
     return Census(z, weights, survey.simulator.run(z).converged)
 
 
-def measure(region: Region, context: Context, proved: bool = False, samples: int = 20_000) -> Volume:
+def measure(
+    region: Region, context: Context, proved: bool = False, samples: int = 20_000
+) -> Volume:
     """The size of the tested or the proved region, from a fresh simulation."""
     census = take_census(Survey(region.system), samples, context.generator("census 0"))
     level = (region.proved_level if proved else region.level) or 0.0

@@ -171,7 +171,9 @@ class Domain:
         for _ in range(1 if self.cover.sheets == 2 else 3):
             a = self.cover.normalised(a)
         limited = zip(x + shift, self.system.bounds, strict=True)
-        return np.array([*a, *(y.apply("max", low).apply("min", high) for y, (low, high) in limited)])
+        return np.array(
+            [*a, *(y.apply("max", low).apply("min", high) for y, (low, high) in limited)]
+        )
 
     def pulled_back(self, z: Scalars, gradient: Scalars) -> Scalars:
         """A gradient with respect to z, as one with respect to an offset."""

@@ -38,7 +38,7 @@ class System:
         return len(self.bounds)
 
     @property
-    def target_R(self) -> Tensor:  # noqa: N802
+    def target_R(self) -> Tensor:
         return lie.exp(torch.tensor(self.target_rotvec, dtype=torch.float64))
 
     def f(self, R: Tensor, x: Tensor) -> Tensor:

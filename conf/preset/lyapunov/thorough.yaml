@@ -1,4 +1,4 @@
 # About ten minutes
 method:
-  default: {steps: 24000}
+  default: {budget: 3.5}
 paper: {steps: 20000}
