@@ -19,10 +19,10 @@ from so_lyap.runs.roa import RoaRun
 from so_lyap.systems import System
 
 DEFAULT_SECONDS = 600.0
-#: With up to this many states, even the tested V's large network is quick to prove.
+#: With up to this many states, even the tested V's large network may be proved.
 _FEW_STATES = 3
 #: A proved coverage that is not worth another V.
-_ENOUGH = 0.985
+_ENOUGH = 0.98
 _CELLS_A_SECOND = 120_000  # on one thread, for a V of the prover's own; it only sizes that V
 _SHORTEST_TRAINING = 15.0
 _SAVE_EVERY = 30.0
@@ -71,15 +71,15 @@ class _Schedule:
             attempt = attempt or record.begin(run.lyapunov, "tested", run.result["level"])
             self._prove(attempt, self.left)
             return
-        if attempt is None:  # a first result, with no training
-            if run.system.m + run.system.d <= _FEW_STATES:
-                attempt = record.begin(run.lyapunov, "tested")
-            elif run.baseline and (baseline := run.baseline[0]).level:
-                attempt = record.begin(baseline.lyapunov, "quadratic", baseline.level)
+        if attempt is None and run.baseline and (baseline := run.baseline[0]).level:
+            attempt = record.begin(baseline.lyapunov, "quadratic", baseline.level)  # a first result
         if attempt and (seconds := self._share(attempt)):
             self._prove(attempt, seconds)
         if attempt is None or self.left > _SHORTEST_TRAINING:
             self._train_and_prove()
+        few = run.system.m + run.system.d <= _FEW_STATES
+        if few and self.left > 0 and record.coverage < min(run.result["coverage"], _ENOUGH):
+            self._prove(record.begin(run.lyapunov, "tested"), min(self.left, 60))
 
     def _share(self, attempt: Attempt) -> float:
         """The seconds to spend on it before a new V is trained."""
@@ -87,7 +87,7 @@ class _Schedule:
             return self.left
         if attempt.role == "own":  # one that was trained for a far shorter proof would soon end
             return self.left if self.left < 4 * attempt.planned else 0
-        return min(self.left / 4, 40) if attempt.role == "tested" else 5 + self.left / 100
+        return 5 + self.left / 100
 
     def _train_and_prove(self) -> None:
         record, apprentice, took, boldness = self.record, None, 0.0, 1.0

@@ -72,7 +72,7 @@ class Record:
     ) -> Attempt:
         values, shares = self._ranked(V)
         cap = cap or 2 * values[values.isfinite()].max().item()
-        ascent = Ascent(Prover(self.run.system, V), cap, self.threads)
+        ascent = Ascent(Prover(self.run.system, V), cap, self.threads, values[0].item() / 100)
         self.trained += role == "own"
         return Attempt(ascent, role, cap, planned, values, shares)
 

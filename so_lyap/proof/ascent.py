@@ -18,7 +18,9 @@ _FIRST_RUNG = 3.0  # seconds
 class Ascent:
     """Proves levels of V up to `cap`. Goals are values of log V."""
 
-    def __init__(self, prover: Prover, cap: float, threads: int) -> None:
+    def __init__(self, prover: Prover, cap: float, threads: int, least: float = 0) -> None:
+        """No goal is set below the level `least`, whose region is too small to matter."""
+        self._least = math.log(least or 1e-6 * cap)
         self.prover, self.threads, self._cap = prover, threads, math.log(cap)
         self.goal = -math.inf
         #: The time spent on cells so far, in this sitting and in earlier ones.
@@ -45,7 +47,7 @@ class Ascent:
             if prover.forecast(top, beam, cells) <= cells:
                 return top
         # The cost rises steeply towards an obstacle, so bisect the logarithm of the distance.
-        near, far = 4 * CLEARANCE, min(top - prover.level, 20)
+        near, far = 4 * CLEARANCE, min(top - prover.level, max(top - self._least, 1))
         for _ in range(6 if near < far else 0):
             middle = math.sqrt(near * far)
             if prover.forecast(top - middle, beam, cells) <= cells:
