@@ -125,7 +125,7 @@ class Record:
             obstacle = prover.obstacle
         elif attempt.role != "tested":
             return
-        if obstacle and obstacle.violation and obstacle.value < level:
+        if obstacle and obstacle.violation and 0 < obstacle.value < level:
             self._lower_tested_level(obstacle)
 
     def close(self) -> None:

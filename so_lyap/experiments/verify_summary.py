@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from so_lyap.experiments.roa_summary import percent
 from so_lyap.experiments.verify_record import Record
 
 _FUNCTIONS = {
@@ -16,11 +17,12 @@ def verdict_lines(record: Record) -> list[str]:
     result, details, attempt = record.run.result, record.details, record.attempt
     lines = ["The stored proof was void: the run has changed since it was made."] * record.voided
     if record.best:
+        level = record.best[1] * (1 - 5e-6)  # so that printing cannot round it up
         lines += [
-            f"Proved: every allowed state with V < {record.best[1]:.6g} converges within the "
+            f"Proved: every allowed state with V < {level:.6g} converges within the "
             f"limits, where V is {_FUNCTIONS[details['function']]} ({details['cells']:,} cells).",
-            f"Proved coverage: {record.coverage:.1%} of the states that recover; the tested region "
-            f"has {result['coverage']:.1%}.",
+            f"Proved coverage: {percent(record.coverage)} of the states that recover; the tested region "
+            f"has {percent(result['coverage'])}.",
             f"From rest: proved up to {math.floor(math.degrees(result['proved_rest_angle']))}° "
             "about every axis.",
         ]
@@ -30,6 +32,8 @@ def verdict_lines(record: Record) -> list[str]:
     if attempt and not (record.best and attempt.ascent.finished):
         found = attempt.ascent.prover.obstacle
         stop, obstacle = record.stop(attempt), found and record.describe(found)
+    if stop == "cap" and attempt and attempt.role == "quadratic":
+        stop = "short"
     lines.append(_why("interrupt" if record.interrupted else stop, obstacle))
     if record.lowered:
         before, violation = record.lowered
@@ -45,14 +49,16 @@ def _why(stop: str, obstacle: Any) -> str:
         case "time" | "interrupt":
             cause = "Time ran out" if stop == "time" else "Interrupted"
             return f"{cause}. Run `so-lyap verify` again to go on from here."
+        case "short":
+            return "Time ran out. With a minute or more, it trains a V that proves a larger region."
         case "violation":
             return f"It stopped at a violating state: {_where(obstacle)}."
         case "undecided":
             return f"It stopped at a state that it cannot decide: {_where(obstacle)}."
         case "target":
             return (
-                "It stopped at the target: f jumps or is not Lipschitz there, the target lies on "
-                "a limit, or V does not decrease next to it."
+                "It stopped at the target, next to which V does not decrease, or f or the "
+                "constraint has no bounds."
             )
     return "That is the highest level that it was asked to prove."
 

@@ -89,9 +89,8 @@ class Prover:
         ledger = self.ledgers[0]
         ledger.claim.program.bound(ledger.tiles[:1])
         begun = time.monotonic()
-        return len(ledger.claim.program.bound(ledger.tiles[:256]).upper) / (
-            time.monotonic() - begun
-        )
+        count = len(ledger.claim.program.bound(ledger.tiles[:256]).upper)
+        return count / (time.monotonic() - begun)
 
     def restart(self) -> None:
         """Abandons the tiles under way, so that a lower goal can skip some."""
@@ -146,10 +145,8 @@ class Prover:
         for ledger in self.ledgers:
             roots = ledger.claim.roots[:, None]
             radii = np.outer(0.25 ** np.arange(1, 11), self.scale)
-            low, high = (
-                np.maximum(roots[:, :, 0], centre - radii),
-                np.minimum(roots[:, :, 1], centre + radii),
-            )
+            low = np.maximum(roots[:, :, 0], centre - radii)
+            high = np.minimum(roots[:, :, 1], centre + radii)
             flat = (roots[:, :, 0] == roots[:, :, 1]) & (low == high)
             cells = np.stack([low, high], 2)[((low < high) | flat).all(2)]
             examined = 0
@@ -224,8 +221,9 @@ class Prover:
         cause = claim.failure
         if not violation:
             cause = f"it may be that {cause}" if np.isfinite(near.upper[0, 1]) else _IRREGULAR
-        # Where V itself has no bounds, it might be as low as zero.
-        value = float(values[lowest]) if violation or np.isfinite(near.upper[0, 0]) else 0.0
+        value = float(values[lowest])
+        if not sure:  # no goal above V's lower bound on the cell could be reached
+            value = min(value, math.exp(min(-near.upper[0, 0], 600)))
         return Obstacle(cause, tuple(states[lowest].tolist()), value, violation)
 
     def _note(self, found: Sequence[Obstacle]) -> None:
