@@ -29,10 +29,10 @@ class Context:
     quiet: bool = False
 
     def restore(self, name: str) -> dict[str, Any] | None:
-        return self.checkpoints.load(name) if self.checkpoints else None
+        return None if self.checkpoints is None else self.checkpoints.load(name)
 
     def save(self, name: str, state: dict[str, Any]) -> None:
-        if self.checkpoints:
+        if self.checkpoints is not None:
             self.checkpoints.save(name, state)
 
     def generator(self, purpose: str) -> torch.Generator:

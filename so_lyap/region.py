@@ -43,7 +43,7 @@ class Sublevels:
         return torch.cat(values)
 
     def contains(self, z: Tensor, level: float) -> Tensor:
-        inside = self.domain.allows(self.domain.fold(z))
+        inside = self.domain.allows(self.domain.fold(z)) & (level > 0)
         V = self.value(z[inside], torch.float32)
         # Single precision settles all but the states within a percent of the level.
         close = (V - level).abs() < 0.01 * level

@@ -36,11 +36,16 @@ def _lie_log(entries: Tensor, _: None) -> Tensor:
     return lie.log(entries.unflatten(-1, (n, n)))
 
 
+def _dexp_inv(pair: Tensor, options: tuple[str, int]) -> Tensor:
+    w, v = pair.chunk(2, -1)
+    return lie.dexp_inv(w, v, *options)
+
+
 #: Operations on a vector (batch, arguments) with several outputs, each read by a `pick` node.
 BLOCK: dict[str, Callable[[Tensor, Any], Tensor]] = {
     "lie_log": _lie_log,
     "network": lambda u, network: network(u),
-    "dexp_inv": lambda pair, options: lie.dexp_inv(*pair.chunk(2, -1), *options),
+    "dexp_inv": _dexp_inv,
     "network_tangent": lambda pair, network: torch.cat(network.tangent(*pair.chunk(2, -1)), -1),
 }
 

@@ -140,7 +140,7 @@ class _Calls(TorchFunctionMode):
             )
         if func not in (lie.log, lie.exp):
             return func(*args, **kwargs)
-        (argument,) = (*args, *kwargs.values())
+        argument: Tensor = [*args, *kwargs.values()][0]
         with _disable_current_modes():
             result = func(argument).contiguous()
             if recorder.tracks(argument):
@@ -157,7 +157,7 @@ class _Calls(TorchFunctionMode):
 
 class _Recorder(TorchDispatchMode):
     def __init__(self, builder: Builder) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.builder = builder
         self.zero = builder.wrap(0).index
         #: Holding each storage keeps its address from being used again.
@@ -226,7 +226,7 @@ class _Recorder(TorchDispatchMode):
         if name in lowering.MOVES:
             return self._move(func, name, args, kwargs)
         if name == "_linalg_solve_ex":
-            return self._solve(*args[:2], left=kwargs.get("left", True))
+            return self._solve(args[0], args[1], left=kwargs.get("left", True))
         args, kwargs = tree_map_only(Tensor, self.read, (args, kwargs))
         if name in lowering.POINTWISE:
             rule = lowering.POINTWISE[name]

@@ -110,7 +110,7 @@ class PaperMethod:
                 self.rate * math.cos(step / self.steps * math.pi / 2) ** 2
             )
             optimiser.zero_grad()
-            loss.backward()  # type: ignore[no-untyped-call]
+            loss.backward()
             optimiser.step()
             if step % _LOG_EVERY == 0 or step + 1 == self.steps:
                 history["step"].append(step)

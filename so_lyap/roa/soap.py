@@ -1,4 +1,4 @@
-"""SOAP: Adam in the eigenbasis of Shampoo's preconditioner (Vyas et al., arXiv:2409.11321)."""
+"""SOAP: Adam in the eigenbasis of Shampoo's preconditioner."""
 
 from collections.abc import Sequence
 

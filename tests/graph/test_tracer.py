@@ -7,6 +7,7 @@ import torch
 from so_lyap import lie
 from so_lyap.errors import InputError
 from so_lyap.graph import Builder, Graph, Kernel, evaluate, tangents, trace
+from so_lyap.graph.smoothing import smoothed
 
 J32 = torch.tensor([[2.0, 0.25, 0], [0.25, 3, 0.5], [0, 0.5, 4]])
 
@@ -129,3 +130,16 @@ def test_the_machines_tanh_is_accurate_at_every_scale():
     x = torch.logspace(-300, 3, 20_000, dtype=torch.float64)[:, None]
     x = torch.cat([x, -x, torch.linspace(-25, 25, 5001)[:, None], x[:1] * torch.nan, x[:1] / 0])
     torch.testing.assert_close(kernel(x), x.tanh(), rtol=3e-15, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_smoothed_graph_has_no_kink_jump_or_pole_left(name):
+    R, x = states(200, 3)
+    graph = smoothed(trace(FUNCTIONS[name], R, x), flat(R, x))
+    assert {"abs", "sign", "min", "max", "where", "lt", "floor", "atan2", "lie_log"}.isdisjoint(
+        node.op for node in graph.nodes
+    )
+    awkward = torch.cat([flat(R, x * 0), flat(R * 0, x.round()), flat(R, x)]).requires_grad_()
+    values = Kernel(graph)(awkward)
+    assert values.isfinite().all()
+    assert torch.autograd.grad(values.sum(), awkward)[0].isfinite().all()
