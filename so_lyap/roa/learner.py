@@ -17,7 +17,6 @@ from so_lyap.roa.soap import Soap
 _SHARES, _PRESSURES = (0, 0.6, 1), (0.03, 2, 16)
 _WEIGHT_DECAY = 0.05
 _LARGEST_GRADIENT = 10
-_NOISE = 0.0
 
 
 class Learner:
@@ -55,10 +54,6 @@ class Learner:
 
     def _step(self, step: int, front: Tensor, face: Tensor, roles: Tensor) -> Tensor:
         share, network = step / self.steps, self.network()
-        if _NOISE:
-            k = self.candidate.features
-            noise = torch.randn(len(front), k, generator=torch.Generator().manual_seed(step))
-            front[:, k : 2 * k].addcdiv_(noise, front[:, -1:].where(face[:, None] < 0, math.inf), value=_NOISE)
         parameters = [p.requires_grad_() for p in (*network.weights, *network.biases)]
         terms, held = self.loss(*self.candidate.finish(network, front), face, roles)
         pressure = math.exp(np.interp(share, _SHARES, np.log(_PRESSURES)))
