@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import platform
 import random
 from collections.abc import Iterable, Iterator
@@ -52,8 +53,10 @@ class Context:
 def keep_freed_memory() -> None:
     """Stops glibc from handing each freed array back to the kernel, for the whole process.
 
-    Faulting the same pages in again at every step costs a quarter of the training time.
+    Faulting the same pages in again at every step costs a quarter of the training time. Python's
+    collector also runs less often, since it takes a third of the time to build a long graph.
     """
+    gc.set_threshold(200_000)
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         ctypes.CDLL(None).mallopt(trim_threshold, 2**27)

@@ -6,8 +6,9 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from so_lyap.context import workers
 from so_lyap.errors import InputError
-from so_lyap.graph import Graph, Kernel, evaluate
+from so_lyap.graph import Graph, Kernel, SignedBuilder
 from so_lyap.systems import Domain, System
 
 _CHUNK = 4096  # states whose hidden layers fit in the processor's cache
@@ -28,25 +29,32 @@ class Sublevels:
         self.graph, self.domain = lyapunov.graph, Domain(system, lyapunov.cut)
 
     @cached_property
-    def _kernels(self) -> dict[torch.dtype, Kernel]:
-        return {dtype: Kernel(self.graph, dtype) for dtype in (torch.float32, torch.float64)}
+    def least(self) -> Graph:
+        """z -> V, the smaller of the sheets' values."""
+        if not self.domain.two_sided:
+            return self.graph
+        builder = SignedBuilder(self.domain.size)
+        a, x = self.domain.split(builder.inputs)
+        ours, mirrored = (builder.inline(self.graph, [*sheet, *x])[0] for sheet in (a, -a))
+        return builder.graph([ours.apply("min", mirrored)])
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        return Kernel(self.least)
 
     @torch.no_grad()
     def value(self, z: Tensor, precision: torch.dtype = torch.float64) -> Tensor:
-        """V, the smaller of the sheets' values. `precision` is that of its network."""
-        kernel = self._kernels[precision]
-        values = []
-        for part in self.domain.fold(z).split(_CHUNK):
-            V = kernel(part)[:, 0]
-            two_sided = self.domain.two_sided
-            values.append(V.minimum(kernel(self.domain.mirror(part))[:, 0]) if two_sided else V)
-        return torch.cat(values)
+        parts = self.domain.fold(z).to(precision).split(_CHUNK)
+        if len(parts) == 1:
+            return self.kernel(*parts)[:, 0].double()
+        with workers() as pool:
+            return torch.cat(list(pool.map(torch.no_grad()(self.kernel), parts)))[:, 0].double()
 
     def contains(self, z: Tensor, level: float) -> Tensor:
         inside = self.domain.allows(self.domain.fold(z)) & (level > 0)
         V = self.value(z[inside], torch.float32)
-        # Single precision settles all but the states within a percent of the level.
-        close = (V - level).abs() < 0.01 * level
+        # Single precision settles all but the states near the level.
+        close = ~((V - level).abs() > 0.05 * level)
         V[close] = self.value(z[inside][close])
         return inside.masked_scatter(inside, level > V)
 
@@ -64,13 +72,9 @@ class Region:
     def value(self, R: Tensor, x: Tensor, proved: bool = False) -> Tensor:
         """V, shape (...), differentiable, in the dtype and on the device of R."""
         sublevels = self.sublevels(proved)
-        domain = sublevels.domain
-        z = domain.encode(*self._broadcast(R, x))
-        values = []
-        for part in z.reshape(-1, domain.size).split(16 * _CHUNK):
-            sheets = [part, domain.mirror(part)] if domain.two_sided else [part]
-            values.append(evaluate(sublevels.graph, torch.stack(sheets)).min(0).values)
-        return torch.cat(values).reshape(z.shape[:-1])
+        z = sublevels.domain.encode(*self._broadcast(R, x))
+        parts = z.reshape(-1, z.shape[-1]).to("cpu", torch.float64).split(4 * _CHUNK)
+        return torch.cat(list(map(sublevels.kernel, parts))).reshape(z.shape[:-1]).to(z)
 
     @torch.no_grad()
     def contains(self, R: Tensor, x: Tensor, proved: bool = False) -> Tensor:

@@ -63,10 +63,7 @@ class Monitor:
         a = _lift(domain, system.target_R.numpy().T @ R)
         z = np.concatenate([a, x])
 
-        (V,) = builder.inline(sublevels.graph, z)
-        if domain.two_sided:
-            V = V.apply("min", *builder.inline(sublevels.graph, [*-a, *x]))
-
+        (V,) = builder.inline(sublevels.least, z)
         limits = upper_bounds(domain.limits, [n * UNIT] * len(a) + [0] * system.d)
         checks = [g.apply("le", 0) for g in builder.inline(limits, z)]
         if domain.cover.sheets == 2:

@@ -6,6 +6,7 @@ from so_lyap.graph.interpreter import evaluate
 from so_lyap.graph.kernel import Kernel
 from so_lyap.graph.network import Network
 from so_lyap.graph.program import Graph, Node
+from so_lyap.graph.signs import SignedBuilder
 from so_lyap.graph.tracer import trace
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "Node",
     "Scalar",
     "Scalars",
+    "SignedBuilder",
     "evaluate",
     "tangents",
     "trace",

@@ -1,5 +1,6 @@
 """Writes graphs with ordinary arithmetic, sharing repeated terms and folding constants."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -63,27 +64,34 @@ class Builder:
         #: Recorded for each new node, while it is set.
         self.source: str | None = None
         self._known: dict[Node, int] = {}
+        self._constants: dict[int, float] = {}
         self.inputs: Scalars = self.array(self._add(Node("input", (), k)) for k in range(inputs))
 
     def wrap(self, value: Operand) -> Scalar:
         if isinstance(value, Scalar):
             return value
-        return self._add(Node("const", (), float(value)))
+        constant = self._add(Node("const", (), float(value)))
+        self._constants.setdefault(constant.index, float(value))
+        return constant
 
     def array(self, values: Iterable[Operand]) -> Scalars:
         return np.fromiter(map(self.wrap, values), dtype=object)
 
     def constant(self, value: Scalar) -> float | None:
         """The node's value if it is a constant."""
-        node = self.nodes[value.index]
-        return node.data if node.op == "const" else None
+        return self._constants.get(value.index)
 
     def apply(self, op: str, *operands: Operand, data: float | None = None) -> Scalar:
-        args = [self.wrap(operand) for operand in operands]
-        known = [self.constant(arg) for arg in args]
+        args = [each if type(each) is Scalar else self.wrap(each) for each in operands]
+        indices = [arg.index for arg in args]
+        known = [*map(self._constants.get, indices)]
         if None not in known:
             values = torch.tensor(known, dtype=torch.float64)
             return self.wrap(SCALAR[op][1](*values, *([] if data is None else [data])).item())
+        if op in ("add", "mul"):
+            indices.sort()
+        if op in ("add", "mul", "gate") and known[0] is known[1] is None:  # most nodes, quickly
+            return self._add(Node(op, tuple(indices)))
         match op, *known:
             case ("add", 0, _) | ("mul" | "gate", 1, _):
                 return args[1]
@@ -95,6 +103,8 @@ class Builder:
                 return -args[1]
             case ("mul" | "gate", _, -1):
                 return -args[0]
+            case ("gate", *_) if any(k is not None and math.isfinite(k) for k in known):
+                op = "mul"
             case ("where", float(test), _, _):
                 return args[1] if test else args[2]
             case ("where", *_) if args[1] == args[2]:
@@ -103,10 +113,7 @@ class Builder:
                 return self.wrap(0)
             case ("neg", _) if (inner := self.nodes[args[0].index]).op == "neg":
                 return Scalar(self, inner.args[0])
-        indices = [arg.index for arg in args]
-        return self._add(
-            Node(op, tuple(sorted(indices) if op in ("add", "mul") else indices), data)
-        )
+        return self._add(Node(op, tuple(indices), data))
 
     def block(self, op: str, operands: Iterable[Operand], data: Any = None) -> Scalars:
         node = Node(op, tuple(self.wrap(operand).index for operand in operands), data)

@@ -1,9 +1,9 @@
 """Derivatives of graphs, as graphs."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -43,9 +43,10 @@ _PARTIALS: dict[str, Callable[..., tuple[Operand, ...]]] = {
     **dict.fromkeys(("lt", "le", "eq"), lambda y, a, b: (0, 0)),
 }
 _SELECTIONS = ("where", "min", "max")
+_LINEAR = ("add", "sub", "neg")
 
 
-def _partials(op: str, data: Any, y: Scalar, args: Scalars) -> tuple[Operand, ...]:
+def _partials(op: str, data: Any, y: Scalar, args: list[Scalar]) -> tuple[Operand, ...]:
     return (data * args[0] ** (data - 1),) if op == "pow" else _PARTIALS[op](y, *args)
 
 
@@ -72,8 +73,7 @@ def tangents(
         if op == "pick":
             values[index], dots[index] = values[args[0]][data], dots[args[0]][data]
             continue
-        given = builder.array(values[arg] for arg in args)
-        moving = builder.array(dots[arg] for arg in args)
+        given, moving = [values[arg] for arg in args], [builder.wrap(dots[arg]) for arg in args]
         if not args:
             values[index] = Scalar(builder, index)
             dots[index] = rates[data] if op == "input" else 0
@@ -82,11 +82,15 @@ def tangents(
             values[index], dots[index] = np.split(both, 2)
         elif op == "lie_log":
             omega = values[index] = builder.block(op, given)
-            dots[index] = builder.block("dexp_inv", [*omega, *_body_rate(given, moving)], dexp)
+            rate = _body_rate(np.array(given), np.array(moving))
+            dots[index] = builder.block("dexp_inv", [*omega, *rate], dexp)
         else:
             y = values[index] = builder.apply(op, *given, data=data)
-            partials = _partials(op, data, y, given)
-            dots[index] = sum(map(partial(_chain, op), moving, partials, strict=True))
+            if op in _LINEAR:
+                dots[index] = builder.apply(op, *moving)
+            else:
+                partials = _partials(op, data, y, given)
+                dots[index] = reduce(add, map(partial(_chain, op), moving, partials, strict=True))
     return (
         builder.array(values[output.index] for output in outputs),
         builder.array(dots[output.index] for output in outputs),
@@ -104,14 +108,24 @@ def adjoint(graph: Graph) -> Graph:
     builder = Builder(graph.inputs + len(graph.outputs))
     inputs, weights = np.split(builder.inputs, [graph.inputs])
     outputs = builder.inline(graph, inputs)
-    bars: defaultdict[int, Scalar] = defaultdict(lambda: builder.wrap(0))
+    bars: dict[int, Scalar] = {}
+
+    def credit(index: int, term: Scalar, op: str = "add") -> None:
+        if index in bars or op == "sub":
+            term = builder.apply(op, bars.get(index, 0), term)
+        bars[index] = term
+
     for output, weight in zip(outputs, weights, strict=True):
-        bars[output.index] += weight
+        credit(output.index, weight)
     for index in reversed(ancestors(builder.nodes, (y.index for y in outputs))):
         op, args, data = builder.nodes[index]
-        if args:
-            given = builder.array(Scalar(builder, arg) for arg in args)
+        if op in ("add", "sub"):
+            credit(args[0], bars[index])
+            credit(args[1], bars[index], op)
+        elif args:
+            given = [Scalar(builder, arg) for arg in args]
             partials = _partials(op, data, Scalar(builder, index), given)
-            for arg, slope in zip(args, partials, strict=True):
-                bars[arg] += _chain(op, bars[index], slope)
-    return builder.graph(bars[scalar.index] for scalar in inputs)
+            for arg, slope in zip(given, partials, strict=True):
+                if builder.constant(arg) is None:
+                    credit(arg.index, _chain(op, bars[index], slope))
+    return builder.graph(bars.get(scalar.index, 0) for scalar in inputs)

@@ -7,6 +7,7 @@ fills the processor's vector units. The machine is compiled once, whatever the g
 import math
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import Any
 
 import numba
 import numpy as np
@@ -16,10 +17,9 @@ from numpy.typing import NDArray
 from so_lyap.graph.program import Graph
 from so_lyap.graph.vectors import tanh, tanh_series
 
-type Array = NDArray[np.float64]
+type Array = NDArray[Any]
 
 LANES = 64
-_SERIES = tanh_series(np.float64)
 _WORTH_A_THREAD = 2_000_000  # instructions × states, about half a millisecond
 _OPS = (
     *("add", "sub", "mul", "gate", "neg", "div", "input", "output", "const", "min", "max"),
@@ -58,8 +58,10 @@ class Machine:
         self.data = np.array(data, np.float64)
 
     def __call__(self, inputs: Array) -> Array:
-        inputs, outputs = np.ascontiguousarray(inputs), np.empty((len(inputs), self.outputs))
-        run = partial(_run, self.code, self.data, self.registers)
+        """Computes in the inputs' precision, single or double."""
+        inputs, dtype = np.ascontiguousarray(inputs), inputs.dtype
+        outputs = np.empty((len(inputs), self.outputs), dtype)
+        run = partial(_run, self.code, self.data, self.registers, tanh_series(dtype.type))
         threads = min(torch.get_num_threads(), len(inputs) * len(self.code) // _WORTH_A_THREAD)
         if threads < 2:
             run(inputs, outputs)
@@ -106,9 +108,10 @@ def _rare(op: int, a: float, b: float, data: float) -> float:
 
 @numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 def _run(
-    code: NDArray[np.uint32], data: Array, registers: int, inputs: Array, outputs: Array
+    code: Array, data: Array, registers: int, series: Any, inputs: Array, outputs: Array
 ) -> None:
-    r = np.zeros((registers, LANES))
+    r = np.zeros((registers, LANES), inputs.dtype)
+    zero = r[0, 0]
     for start in range(0, len(inputs), LANES):
         rows = min(LANES, len(inputs) - start)
         for k in range(len(code)):
@@ -125,7 +128,7 @@ def _run(
             elif op == GATE:
                 for i in range(LANES):
                     product = r[a, i] * r[b, i]
-                    r[y, i] = 0.0 if r[a, i] == 0 else product
+                    r[y, i] = zero if r[a, i] == zero else product
             elif op == NEG:
                 for i in range(LANES):
                     r[y, i] = -r[a, i]
@@ -155,7 +158,7 @@ def _run(
             elif op == WHERE:
                 for i in range(LANES):
                     first, second = r[b, i], r[c, i]
-                    r[y, i] = first if r[a, i] != 0 else second
+                    r[y, i] = first if r[a, i] != zero else second
             elif op == LT:
                 for i in range(LANES):
                     r[y, i] = r[a, i] < r[b, i]
@@ -173,7 +176,7 @@ def _run(
                     r[y, i] = math.sqrt(r[a, i])
             elif op == TANH:
                 for i in range(LANES):
-                    r[y, i] = tanh(r[a, i], _SERIES)
+                    r[y, i] = tanh(r[a, i], series)
             else:
                 for i in range(rows):
                     r[y, i] = _rare(op, r[a, i], r[b, i], data[k])

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 lazy from so_lyap.graph.perceptron import Perceptron
 
@@ -37,7 +38,7 @@ class Network:
 
     def __call__(self, u: Tensor) -> Tensor:
         """(batch, inputs) -> (batch, outputs), differentiable to any order."""
-        if _is_compiled_for(u) and not self._needs_grad(u):
+        if _is_compiled_for(u) and not torch.is_grad_enabled() and unpack_dual(u).tangent is None:
             return self._run(u[:, None], record=False)[0][:, 0]
         h = u
         for k, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):

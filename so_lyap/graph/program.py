@@ -35,7 +35,7 @@ class Graph:
         kept = (self.nodes[old] for old in place)
         return Graph(
             self.inputs,
-            tuple(Node(op, tuple(place[arg] for arg in args), data) for op, args, data in kept),
+            tuple([Node(op, tuple(map(place.__getitem__, args)), data) for op, args, data in kept]),
             tuple(place[output] for output in self.outputs),
             {new: self.sources[old] for old, new in place.items() if old in self.sources},
         )

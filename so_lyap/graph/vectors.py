@@ -1,5 +1,6 @@
 """Two routines that compiled code needs in vector form: tanh and a matrix product."""
 
+import functools
 import math
 from typing import Any
 
@@ -16,6 +17,7 @@ _TILE_ROWS = 8 if binding.get_host_cpu_features().get("avx512f") else 2
 SIDE = 32
 
 
+@functools.cache
 def tanh_series(dtype: type[np.floating]) -> tuple[Any, ...]:
     """The constants of `tanh` in this precision: its range, then expm1's Taylor coefficients."""
     limit, terms = (10, 6) if dtype == np.float32 else (20, 15)

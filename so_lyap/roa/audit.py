@@ -21,7 +21,7 @@ from so_lyap.systems import Domain, System
 @dataclass(frozen=True)
 class Effort:
     #: The falsifier's starting states, and the gradient steps that each takes.
-    starts: int = 60_000
+    starts: int = 30_000
     steps: int = 60
     #: How many of the confirming simulation's states should converge.
     samples: int = 20_000

@@ -13,7 +13,6 @@ from torch import Tensor
 from so_lyap.graph import Builder, Kernel, Network, Scalar, Scalars, tangents
 from so_lyap.region import Lyapunov
 from so_lyap.roa.conditions import terms
-from so_lyap.roa.forecast import forecast
 from so_lyap.roa.survey import Survey
 from so_lyap.systems import Domain
 from so_lyap.systems.linearisation import solve_lyapunov
@@ -45,15 +44,7 @@ def quadratic(survey: Survey, offset: Scalars, rest: Scalars, P: Tensor) -> Scal
 class Candidate:
     """`typical` are states of the true region, on which the features are standardised."""
 
-    def __init__(
-        self,
-        domain: Domain,
-        survey: Survey,
-        typical: Tensor,
-        chart: bool,
-        with_f: bool,
-        lookahead: int = 0,
-    ) -> None:
+    def __init__(self, domain: Domain, survey: Survey, typical: Tensor, chart: bool) -> None:
         self.domain, self.survey, self.chart = domain, survey, chart
         builder = Builder(domain.size)
         z = builder.inputs
@@ -70,8 +61,6 @@ class Candidate:
             ]
         else:
             features = [*a, *offset[domain.system.m :]]
-        if with_f:
-            features.extend(forecast(domain, survey, typical, z, lookahead))
         deviation, mean = torch.std_mean(Kernel(builder.graph(features))(typical), 0)
         standard = (np.array(features) - mean.numpy()) * (1 / deviation.clamp(min=1e-300)).numpy()
         self._front = builder.graph([q / (q + 0.3), *standard[(deviation > 0).numpy()]])

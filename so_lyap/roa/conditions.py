@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from so_lyap.graph import Builder, Scalar, Scalars, tangents
+from so_lyap.graph import Builder, Graph, Scalar, Scalars, tangents
 from so_lyap.roa.survey import Survey
 from so_lyap.systems import Domain
 
@@ -38,6 +38,14 @@ def terms(domain: Domain, survey: Survey) -> Terms:
     _, outflows = tangents(builder.inline(domain.limits, z), rates)
     outflow = sum(face.apply("eq", j).apply("gate", flow) for j, flow in enumerate(outflows))
     return Terms(builder, z, rates, outflow * slowness, face.apply("lt", 0) * slowness)
+
+
+def lyapunov_conditions(domain: Domain, survey: Survey, V: Graph) -> Graph:
+    """A probe -> log V and h."""
+    parts = terms(domain, survey)
+    (value,), (rate,) = tangents(parts.builder.inline(V, parts.z), parts.rates)
+    h = parts.outflow + parts.weight.apply("gate", rate / value)
+    return parts.builder.graph([value.apply("log"), h])
 
 
 def interior(z: Tensor) -> Tensor:

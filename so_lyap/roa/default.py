@@ -1,16 +1,19 @@
-"""Our method: fit the simulated region, while an adversary closes V's violations."""
+"""Our method: learn a Lyapunov function where the flow ends up, and carry it out along the flow."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import torch
 from torch import Tensor
 
 from so_lyap.context import Context, workers
-from so_lyap.errors import InputError
+from so_lyap.errors import InputError, WorkError
 from so_lyap.graph import Network
 from so_lyap.roa.adversary import BATCHES, Adversary
 from so_lyap.roa.candidate import Candidate, as_network, initial_layers
-from so_lyap.roa.examples import collect
+from so_lyap.roa.examples import Examples, collect
+from so_lyap.roa.extension import Extension, Plan
+from so_lyap.roa.forecast import Forecast
 from so_lyap.roa.learner import Learner
 from so_lyap.roa.method import Dexp, Model, Trained, require_positive
 from so_lyap.roa.survey import Survey
@@ -21,31 +24,54 @@ _TURNS_PER_CHECKPOINT = 250
 
 @dataclass(frozen=True)
 class DefaultMethod:
-    #: Multiplies the default number of steps, which is lower where each step takes more work.
-    budget: float = 1.0
-    #: Sets the number of steps outright.
-    steps: int | None = None
+    #: The network's training steps.
+    steps: int = 3000
     #: SOAP's highest rate.
     rate: float = 5e-3
     #: How many converging states to simulate as examples.
-    examples: int = 60_000
-    #: How many forecasts of the state the network sees.
-    lookahead: int = 2
+    examples: int = 30_000
+    #: Multiplies the work that V spends on its forecast. 0 leaves the network alone.
+    forecast: float = 1.0
+    #: The most forecasts to try, with the ellipsoid and then with the network.
+    trials: int = 5
 
     def __post_init__(self) -> None:
-        given = ["steps"] * (self.steps is not None)
-        require_positive("method", self, "budget", "rate", "examples", *given)
-        if not 0 <= self.lookahead <= 8:
-            raise InputError(f"method.lookahead is {self.lookahead}. Choose it from 0 to 8.")
+        require_positive("method", self, "steps", "rate", "examples", "trials")
+        if not 0 <= self.forecast <= 8:
+            raise InputError(f"method.forecast is {self.forecast}. Choose it from 0 to 8.")
 
     def train(self, system: System, model: Model, dexp: Dexp, context: Context) -> Trained:
         survey, domain = Survey(system), Domain(system, model.chart)
         examples = collect(survey, domain, self.examples, context.generator("examples"))
-        candidate = Candidate(
-            domain, survey, examples.converging, model.chart, True, self.lookahead
+        if not self.forecast:
+            return self._learn(survey, domain, examples, model, dexp, context)
+
+        operations = self.forecast * min(max(2500 * domain.dimension, 10_000), 30_000)
+        forecast = Forecast(survey, domain, examples.converging)
+        extension = Extension(forecast, examples, operations, context)
+        plain = extension.best(None, Plan(), self.trials)
+        ends, later = (
+            extension.ends(plain.plan, z)
+            for z in (examples.converging, examples.converging_paths)
         )
+        if len(ends) > 100:
+            examples = replace(examples, converging=ends, converging_paths=torch.cat([later, ends]))
+        trained = self._learn(survey, domain, examples, model, dexp, context)
+        learned = extension.best(trained.lyapunov.graph, plain.plan, self.trials, plain.held)
+        return replace(trained, lyapunov=max(learned, plain, key=lambda each: each.held).lyapunov)
+
+    def _learn(
+        self,
+        survey: Survey,
+        domain: Domain,
+        examples: Examples,
+        model: Model,
+        dexp: Dexp,
+        context: Context,
+    ) -> Trained:
+        """A network's V that holds as many of the converging examples as it can."""
+        candidate, steps = Candidate(domain, survey, examples.converging, model.chart), self.steps
         adversary = Adversary(candidate, examples, context.generator("adversary"))
-        steps = self.steps or math.ceil(self.budget * _usual_steps(candidate))
         layers = initial_layers(
             [candidate.features, *model.widths, 1], context.generator("weights")
         )
@@ -71,11 +97,7 @@ class DefaultMethod:
                 if (turn + 1) % _TURNS_PER_CHECKPOINT == 0:
                     states = {"adversary": adversary.state(), "learner": learner.state()}
                     context.save("default", {"turn": turn + 1, "batches": batches, **states})
+        if not all(layer.abs().max() < 1e6 for layer in learner.layers):
+            raise WorkError("training diverged, so there is no region. Lower method.rate.")
         network = as_network([layer.cpu().double() for layer in learner.layers], "silu")
         return Trained(candidate.lyapunov(network), learner.history, dexp.switch_step(steps))
-
-
-def _usual_steps(candidate: Candidate) -> float:
-    """Fewer for a planar system, which needs fewer, and where each step takes more work."""
-    work = (2500 + candidate.operations) / 4000
-    return 14_000 * min(1, candidate.domain.dimension / 6) / max(1, work)

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from so_lyap.context import Context, workers
-from so_lyap.graph import Kernel, tangents
+from so_lyap.graph import Kernel
 from so_lyap.region import Sublevels
-from so_lyap.roa.conditions import interior, terms
+from so_lyap.roa.conditions import interior, lyapunov_conditions
 from so_lyap.roa.examples import Examples, choose
 from so_lyap.roa.leaks import find_leaks
 from so_lyap.roa.survey import Survey
@@ -65,11 +65,8 @@ class Falsifier:
     ) -> None:
         self.domain, self.examples, self.context = sublevels.domain, examples, context
         self.terrain = Terrain(self.domain, survey.spread)
-        parts = terms(self.domain, survey)
-        V, rate = tangents(parts.builder.inline(sublevels.graph, parts.z), parts.rates)
-        h = parts.outflow + parts.weight.apply("gate", rate[0] / V[0])
-        graph = parts.builder.graph([V[0].apply("log"), h])
-        self._kernels = {dtype: Kernel(graph, dtype, context.device) for dtype in _NEAREST}
+        graph = lyapunov_conditions(self.domain, survey, sublevels.graph)
+        self._kernel = Kernel(graph, context.device)
         generator = context.generator("leaks")
         self._leaks = find_leaks(self.terrain, survey, examples, 16 * _BATCH, generator)
 
@@ -101,7 +98,7 @@ class Falsifier:
 
     def _conditions(self, precision: torch.dtype) -> Conditions:
         def conditions(probes: Tensor) -> tuple[Tensor, Tensor]:
-            s, h = self._kernels[precision](probes).unbind(1)
+            s, h = self._kernel(probes.to(precision)).double().unbind(1)
             return s, h
 
         return conditions

@@ -39,7 +39,7 @@ def _terms(row: Tensor) -> Tensor:
     decrease = mild * (violation - mild / 2) / (0.3 * 256)  # Huber's
     # V should fall at a steady pace on all converging states, inside the region or not. Flat
     # stretches could never join it, and steep ones hide violations.
-    pace = 0.7 * (h + 1).relu().log1p() + 0.1 * (-h - 2).relu().log1p()
+    pace = 0.7 * (h + 1).relu().log1p() + 0.4 * (-h - 2).relu().log1p()
     shape = (role <= ON_THE_WAY) * pace / (ROWS[CONVERGING] + ROWS[ON_THE_WAY])
     return torch.stack([volume, exclusion, decrease, shape, converging * (s < 0)], 1)
 

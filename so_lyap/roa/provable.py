@@ -179,7 +179,7 @@ class Apprentice:
         self.context, self.generator = context, context.generator(f"provable {earlier}")
         domain = survey.domain
         self.examples = collect(survey, domain, EXAMPLES, self.generator)
-        self.candidate = Candidate(domain, survey, self.examples.converging, False, with_f=False)
+        self.candidate = Candidate(domain, survey, self.examples.converging, chart=False)
         self.terrain = Terrain(domain, survey.spread)
         self.layers = initial_layers([self.candidate.features, *_WIDTHS, 1], self.generator)
 

@@ -1,7 +1,7 @@
 # A first look, in seconds: a smaller region, and a lighter audit
 method:
-  default: {budget: 0.1, examples: 10000}
+  default: {steps: 200, examples: 5000, forecast: 0.6, trials: 1}
   paper: {steps: 500}
   quadratic: {steps: 400}
 baseline: {steps: 200}
-audit: {starts: 8000, samples: 10000}
+audit: {starts: 3000, steps: 40, samples: 10000}

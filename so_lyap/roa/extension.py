@@ -1,0 +1,146 @@
+"""Carries a terminal function W out along the forecast, and tries out which way holds the most."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from so_lyap.context import Context
+from so_lyap.graph import Builder, Graph, Kernel, tangents
+from so_lyap.region import Lyapunov, Sublevels
+from so_lyap.roa.candidate import coordinates, quadratic
+from so_lyap.roa.examples import Examples, choose
+from so_lyap.roa.falsifier import Falsifier
+from so_lyap.roa.forecast import Forecast
+from so_lyap.systems.linearisation import solve_lyapunov
+
+_POOL = 8192
+#: V at a state that grazes a limit is about this, or more.
+_WALL = 1.4
+
+
+class Plan(NamedTuple):
+    """How many notches longer the stride is than at first, and how many steeper the wall."""
+
+    longer: int = 0
+    steeper: int = 0
+
+
+@dataclass(frozen=True)
+class Trial:
+    """V = cost + weight · W(end), and what a light search made of it."""
+
+    plan: Plan
+    lyapunov: Lyapunov
+    #: The share of the true region below the lowest violation.
+    held: float
+    #: The plans that might hold more, the likeliest first.
+    leads: list[Plan]
+
+
+class Extension:
+    """A terminal function of None stands for the ellipsoid that fits the forecast's ends."""
+
+    def __init__(
+        self, forecast: Forecast, examples: Examples, operations: float, context: Context
+    ) -> None:
+        self.examples, self.domain, self.survey = examples, forecast.domain, forecast.survey
+        # The audit's starts must be new to V.
+        self.context = replace(context, seed=context.generator("trials").initial_seed())
+        generator = self.context.generator("pool")
+        self.typical = choose(examples.converging, _POOL, generator)
+        others = examples.converging_paths, examples.failing, examples.failing_paths
+        drawn = [choose(pool, _POOL, generator) for pool in others]
+        self.pool = torch.cat([self.typical, *drawn, examples.equilibria])
+
+        steps = max(1, round(operations / forecast.step_operations))
+        arrival = self.survey.simulator.run(self.typical[:1024]).time.quantile(0.99).item()
+        # Accurate enough for most flows, and shorter if that still reaches the target.
+        stride = min(0.6, 0.8 * arrival / (steps * forecast.unit))
+        steepness = min(1.6 / stride**2, 32)
+        self.graph = cache(
+            lambda plan: forecast.graph(
+                steps,
+                min(stride * 1.25**plan.longer, 2.4),  # the steps are stable up to 2.8
+                max(steepness * 1.5**plan.steeper, 1.2),
+            )
+        )
+
+    def ends(self, plan: Plan, z: Tensor) -> Tensor:
+        """Of those states whose forecast keeps within the limits."""
+        cost, end = Kernel(self.graph(plan))(z).split([1, self.domain.size], 1)
+        return end[(cost[:, 0] < 2 * _WALL) & self.domain.allows(end)]
+
+    def best(self, terminal: Graph | None, plan: Plan, trials: int, rival: float = 0) -> Trial:
+        """Follows the leads from `plan`, while they stay near the share that a `rival` holds."""
+        done: list[Trial] = []
+        for _ in self.context.progress("tuning the forecast", trials):
+            done.append(last := self._trial(terminal, plan))
+            best = max(done, key=lambda each: each.held)
+            if not rival - 0.1 < best.held < 0.995:
+                break
+            seen = [each.plan for each in done]
+            # The same plan is worth a second trial once, with its violation in the pool.
+            leads = [*last.leads * (last.held > best.held - 0.05), *best.leads, *last.leads]
+            leads = [lead for lead in leads if seen.count(lead) <= (lead == plan == last.leads[0])]
+            if not leads:
+                break
+            plan = leads[0]
+        return best
+
+    def _trial(self, terminal: Graph | None, plan: Plan) -> Trial:
+        builder = Builder(self.domain.size)
+        cost, *end = builder.inline(self.graph(plan), builder.inputs)
+        (W,) = builder.inline(terminal or self._ellipsoid(plan), end)
+        flow = builder.inline(self.domain.field, builder.inputs)
+        parts = Kernel(builder.graph(np.concatenate(tangents(builder.array([cost, W]), flow))))
+        sampled = parts(self.pool)
+        weight = _best_weight(*sampled.T)
+        V = Lyapunov(builder.graph([cost + W * weight]), self.domain.cut)
+        sublevels, quiet = Sublevels(self.domain.system, V), replace(self.context, quiet=True)
+        found = Falsifier(sublevels, self.survey, self.examples, quiet).search(1024, 20)
+        if found.probe is None:
+            return Trial(plan, V, 1, [])
+
+        costs, level = sampled[:_POOL, 0], math.exp(found.log_value - 0.1)
+        held = (costs + weight * sampled[:_POOL, 1] < level).double().mean().item()
+        longer, shorter = (plan._replace(longer=plan.longer + k) for k in (1, -1))
+        steeper, gentler = (plan._replace(steeper=plan.steeper + k) for k in (1, -1))
+        if found.probe[-1] >= 0 or level > _WALL / 2:  # only the horizon and the wall lose states
+            walled = (costs >= level).double().mean().item()
+            leads = [steeper, longer] if 2 * walled > 1 - held else [longer, steeper]
+        elif parts(found.probe[None, :-1])[0, 0] < level / 2:  # W has too little weight
+            self.pool = torch.cat([self.pool, found.probe[None, :-1]])
+            leads = [plan, shorter]
+        else:  # the wall magnifies the steps' errors
+            leads = [gentler, shorter]
+        return Trial(plan, V, held, leads)
+
+    def _ellipsoid(self, plan: Plan) -> Graph:
+        """The linearisation's Lyapunov function whose sublevel sets are shaped like the ends."""
+        survey, builder = self.survey, Builder(self.domain.size)
+        offsets = survey.offsets(self.ends(plan, self.typical)) / survey.spread
+        offsets = offsets[offsets.norm(dim=1).argsort()[: int(0.9 * len(offsets))]]
+        spread, identity = offsets.T @ offsets, torch.eye(self.domain.dimension)
+        spread += identity * (0.02 * spread.diag().mean() + 1e-30)
+        A = survey.linearisation + 0.3 * survey.simulator.slowest * identity
+        P = solve_lyapunov(A.T, spread / spread.trace()).inverse()
+        offset, rest = coordinates(self.domain, builder.inputs, chart=False)
+        return builder.graph([quadratic(survey, offset, rest, P / P.trace())])
+
+
+def _best_weight(cost: Tensor, W: Tensor, cost_rate: Tensor, W_rate: Tensor) -> float:
+    """The largest weight that holds nearly the most converging samples below any that rises."""
+    weights = torch.logspace(-9, 3, 100, dtype=W.dtype) / W[:_POOL].nanmedian().clamp(min=1e-30)
+    shares = []
+    for weight in weights:
+        V = cost + weight * W
+        # Samples do not reach the bottom of a violation.
+        level = V.where(cost_rate + weight * W_rate >= 0, math.inf).min().mul(0.7).clamp(max=_WALL)
+        shares.append((V[:_POOL] < level).double().mean())
+    held = torch.stack(shares)
+    return weights[held >= 0.997 * held.max()][-1].item()
