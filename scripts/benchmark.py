@@ -11,7 +11,8 @@ import os
 import platform
 from pathlib import Path
 
-from benchmarks import commands, lie, regions, steps
+from benchmarks import regions
+lazy from benchmarks import commands, lie, steps
 
 
 def main() -> None:
@@ -20,7 +21,7 @@ def main() -> None:
         "random": regions.drawn,
         "lie": lambda _: lie.table(),
         "steps": lambda _: steps.table(),
-        "commands": commands.table,
+        "commands": lambda _: commands.table(),
     }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter

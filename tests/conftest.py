@@ -7,7 +7,10 @@ from so_lyap.cli.main import main
 from so_lyap.experiments import catalog
 
 TINY = {
-    "method": {"default": {"steps": 20, "examples": 1000}, "quadratic": {"steps": 40}},
+    "method": {
+        "default": {"steps": 20, "examples": 1000, "forecast": 0.05, "trials": 1},
+        "quadratic": {"steps": 40},
+    },
     "audit": {"starts": 500, "steps": 10, "samples": 300},
 }
 

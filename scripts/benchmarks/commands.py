@@ -3,7 +3,6 @@
 import contextlib
 import tempfile
 import time
-from argparse import Namespace
 
 import polars as pl
 import torch
@@ -31,7 +30,7 @@ COMMANDS = [
 ]
 
 
-def table(_: Namespace) -> str:
+def table() -> str:
     generator = torch.Generator().manual_seed(0)
     R = lie.sample_haar(10**6, 3, generator)
     x = torch.rand(10**6, 3, generator=generator, dtype=torch.float64) * 2 - 1

@@ -8,11 +8,12 @@ from so_lyap.context import Context, keep_freed_memory
 from so_lyap.roa import DefaultMethod, Dexp, GroupModel, LogModel, PaperMethod
 from so_lyap.systems import Pendulum
 
+NETWORK = DefaultMethod(examples=1000, forecast=0)  # the forecast has no part in a step
 RECIPES = {
     "paper, block": (PaperMethod(), LogModel(), Dexp("block")),
     "paper, spectral": (PaperMethod(), LogModel(), Dexp("spectral")),
-    "default, log": (DefaultMethod(examples=1000), LogModel(), Dexp("spectral")),
-    "default, group": (DefaultMethod(examples=1000), GroupModel(), Dexp()),
+    "default, log": (NETWORK, LogModel(), Dexp("spectral")),
+    "default, group": (NETWORK, GroupModel(), Dexp()),
 }
 
 

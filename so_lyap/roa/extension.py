@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +16,14 @@ from so_lyap.roa.candidate import coordinates, quadratic
 from so_lyap.roa.examples import Examples, choose
 from so_lyap.roa.falsifier import Falsifier
 from so_lyap.roa.forecast import Forecast
+from so_lyap.roa.swarm import Terrain
 from so_lyap.systems.linearisation import solve_lyapunov
 
 _POOL = 8192
 #: V at a state that grazes a limit is about this, or more.
-_WALL = 1.4
+_WALL = 2.0
+#: A trial's first search and its second: the starts, the steps, and the most margin in log V.
+_SEARCHES = (1024, 20, 0.1), (4096, 40, 0.4)
 
 
 class Plan(NamedTuple):
@@ -56,16 +59,17 @@ class Extension:
         others = examples.converging_paths, examples.failing, examples.failing_paths
         drawn = [choose(pool, _POOL, generator) for pool in others]
         self.pool = torch.cat([self.typical, *drawn, examples.equilibria])
+        self._hints: list[Tensor] = []
 
         steps = max(1, round(operations / forecast.step_operations))
         arrival = self.survey.simulator.run(self.typical[:1024]).time.quantile(0.99).item()
         # Accurate enough for most flows, and shorter if that still reaches the target.
         stride = min(0.6, 0.8 * arrival / (steps * forecast.unit))
-        steepness = min(1.6 / stride**2, 32)
-        self.graph = cache(
+        steepness = min(2.5 / stride**2, 32)
+        self.graph = lru_cache(2)(
             lambda plan: forecast.graph(
                 steps,
-                min(stride * 1.25**plan.longer, 2.4),  # the steps are stable up to 2.8
+                min(stride * 1.25**plan.longer, 1.8),  # the steps are stable up to 2.8
                 max(steepness * 1.5**plan.steeper, 1.2),
             )
         )
@@ -79,9 +83,11 @@ class Extension:
         """Follows the leads from `plan`, while they stay near the share that a `rival` holds."""
         done: list[Trial] = []
         for _ in self.context.progress("tuning the forecast", trials):
-            done.append(last := self._trial(terminal, plan))
+            bar = max([rival, *(each.held for each in done)])
+            # A lone first trial decides nothing, so it is not worth a second search.
+            done.append(last := self._trial(terminal, plan, bar if bar or trials > 1 else 1))
             best = max(done, key=lambda each: each.held)
-            if not rival - 0.1 < best.held < 0.995:
+            if not rival - 0.2 < best.held < 0.995:
                 break
             seen = [each.plan for each in done]
             # The same plan is worth a second trial once, with its violation in the pool.
@@ -92,33 +98,50 @@ class Extension:
             plan = leads[0]
         return best
 
-    def _trial(self, terminal: Graph | None, plan: Plan) -> Trial:
+    def _trial(self, terminal: Graph | None, plan: Plan, bar: float) -> Trial:
+        """A V that seems to hold more than `bar` is searched again, harder."""
         builder = Builder(self.domain.size)
         cost, *end = builder.inline(self.graph(plan), builder.inputs)
         (W,) = builder.inline(terminal or self._ellipsoid(plan), end)
         flow = builder.inline(self.domain.field, builder.inputs)
         parts = Kernel(builder.graph(np.concatenate(tangents(builder.array([cost, W]), flow))))
-        sampled = parts(self.pool)
+        sampled = parts(torch.cat([self.pool, self._cliffs(Kernel(builder.graph([W])))]))
         weight = _best_weight(*sampled.T)
         V = Lyapunov(builder.graph([cost + W * weight]), self.domain.cut)
+        costs, values = sampled[:_POOL, 0], sampled[:_POOL, 0] + weight * sampled[:_POOL, 1]
         sublevels, quiet = Sublevels(self.domain.system, V), replace(self.context, quiet=True)
-        found = Falsifier(sublevels, self.survey, self.examples, quiet).search(1024, 20)
-        if found.probe is None:
-            return Trial(plan, V, 1, [])
+        falsifier = Falsifier(sublevels, self.survey, self.examples, quiet)
+        for starts, steps, most_doubt in _SEARCHES:
+            found = falsifier.search(starts, steps, self._hints)
+            if found.probe is None:
+                return Trial(plan, V, 1, [])
+            self._hints.append(found.probe)
+            level = math.exp(found.log_value - min(found.doubt, most_doubt))
+            if (held := (values < level).double().mean().item()) <= bar:
+                break
 
-        costs, level = sampled[:_POOL, 0], math.exp(found.log_value - 0.1)
-        held = (costs + weight * sampled[:_POOL, 1] < level).double().mean().item()
         longer, shorter = (plan._replace(longer=plan.longer + k) for k in (1, -1))
         steeper, gentler = (plan._replace(steeper=plan.steeper + k) for k in (1, -1))
-        if found.probe[-1] >= 0 or level > _WALL / 2:  # only the horizon and the wall lose states
+        probe = self._hints[-1]
+        if probe[-1] >= 0 or level > _WALL / 2:  # only the horizon and the wall lose states
             walled = (costs >= level).double().mean().item()
             leads = [steeper, longer] if 2 * walled > 1 - held else [longer, steeper]
-        elif parts(found.probe[None, :-1])[0, 0] < level / 2:  # W has too little weight
-            self.pool = torch.cat([self.pool, found.probe[None, :-1]])
+        elif parts(probe[None, :-1])[0, 0] < level / 2:  # W has too little weight
+            self.pool = torch.cat([self.pool, probe[None, :-1]])
             leads = [plan, shorter]
         else:  # the wall magnifies the steps' errors
             leads = [gentler, shorter]
         return Trial(plan, V, held, leads)
+
+    def _cliffs(self, W: Kernel) -> Tensor:
+        """States that linger by a saddle, where the flow magnifies the steps' errors."""
+        generator = self.context.generator("cliffs")
+        z = self.typical.repeat(3, 1)
+        low = W(self.typical).nanquantile(0.8).log()
+        high = W(self.pool).nanquantile(0.9).log().maximum(low + 3)
+        aims = low.lerp(high, torch.rand(len(z), generator=generator, dtype=z.dtype)).exp()
+        terrain = Terrain(self.domain, self.survey.spread)
+        return terrain.on_cliffs(z, lambda at: W(at[:, :-1].float())[:, 0], aims, generator)[:, :-1]
 
     def _ellipsoid(self, plan: Plan) -> Graph:
         """The linearisation's Lyapunov function whose sublevel sets are shaped like the ends."""

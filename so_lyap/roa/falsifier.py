@@ -1,7 +1,7 @@
 """Searches the whole domain for the lowest value of V at which a condition fails."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import batched
 from typing import NamedTuple
@@ -70,8 +70,12 @@ class Falsifier:
         generator = context.generator("leaks")
         self._leaks = find_leaks(self.terrain, survey, examples, 16 * _BATCH, generator)
 
-    def search(self, starts: int, steps: int) -> Findings:
+    def search(self, starts: int, steps: int, hints: Sequence[Tensor] = ()) -> Findings:
+        """`hints` are probes at which a similar V failed."""
         found, hopeful = self._opening(steps), []
+        if hints:
+            hinted = self._around(torch.stack(list(hints)), _lowest_value(found), steps)
+            found = Searches.join([found, hinted.lowest(2)]).lowest()
         groups = list(batched(range(math.ceil(starts / _BATCH)), _TOGETHER, strict=False))
         with workers() as pool:
             for group in self.context.progress("searching for violations", len(groups)):
@@ -92,7 +96,8 @@ class Falsifier:
             return Findings(None, math.inf, 0, suspects)
         # The gap among the lowest independent finds measures how thin their tail is.
         gap = (found.low[:8][-1] - found.low[0]).nan_to_num(0).item()
-        worst = self._polished(Searches.join([found, self._around(found, steps)]).lowest(64), steps)
+        nearby = self._around(found.probes[:32], _lowest_value(found), 2 * steps)
+        worst = self._polished(Searches.join([found, nearby]).lowest(64), steps)
         doubt = gap + min(0.01 + 0.005 * self._slope(worst.probes[:1]), 0.3)
         return Findings(worst.probes[0], worst.low[0].item(), doubt, suspects)
 
@@ -117,7 +122,7 @@ class Falsifier:
         return Searches.join([known, searches]).lowest()
 
     def _explore(self, batch: int, bar: float, steps: int) -> Searches:
-        """Of seven times as many candidates, starts from the worst and from random ones."""
+        """Of eight times as many candidates, starts from the worst and from random ones."""
         examples, terrain = self.examples, self.terrain
         generator = self.context.generator(f"starts {batch}")
         pools = [
@@ -132,7 +137,8 @@ class Falsifier:
         z = z[self.domain.allows(z)]
         sizes = 0.5 * torch.rand(len(z), 1, generator=generator) ** 2
         faces = terrain.on_faces(choose(z, _BATCH, generator), generator)
-        inner = torch.cat([terrain.jitter(interior(z), sizes, generator), interior(faces[:, :-1])])
+        inner = [terrain.jitter(interior(z), sizes, generator), interior(faces[:, :-1])]
+        inner = torch.cat([*inner, self._cliffs(bar, generator)])
         faces = torch.cat([faces, choose(self._leaks, _BATCH // 4, generator)])
         chosen = []
         for probes, count in ((inner, _BATCH * 7 // 16), (faces, _BATCH // 16)):
@@ -143,12 +149,20 @@ class Falsifier:
                 chosen.append(probes[score.argsort(descending=True, stable=True)[:count]])
         return self._ascend(torch.cat(chosen), f"caps {batch}", bar, steps, (0.25, 0.01), 1)
 
-    def _around(self, found: Searches, steps: int) -> Searches:
-        """Violations cluster, so searches start afresh around the lowest."""
+    def _cliffs(self, bar: float, generator: torch.Generator) -> Tensor:
+        def height(probes: Tensor) -> Tensor:
+            return self._conditions(torch.float32)(probes)[0]
+
+        z = choose(self.examples.converging, _BATCH, generator)
+        aims = bar - 1.5 * torch.rand(_BATCH, generator=generator) ** 2
+        return self.terrain.on_cliffs(z, height, aims, generator)
+
+    def _around(self, probes: Tensor, bar: float, steps: int) -> Searches:
+        """Violations cluster, so searches start afresh around known ones."""
         generator = self.context.generator("around")
         sizes = 0.3 * torch.rand(_BATCH, 1, generator=generator) ** 2
-        probes = self.terrain.jitter(choose(found.probes[:32], _BATCH, generator), sizes, generator)
-        return self._ascend(probes, "nearby", _lowest_value(found), 2 * steps, (0.1, 0.002), 0)
+        probes = self.terrain.jitter(choose(probes, _BATCH, generator), sizes, generator)
+        return self._ascend(probes, "nearby", bar, steps, (0.1, 0.002), 0)
 
     def _polished(self, found: Searches, steps: int) -> Searches:
         """Follows each violation to its very bottom, in double precision."""

@@ -7,6 +7,7 @@ only shrink the region, since the audit tests the resulting V against the true f
 
 import math
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -38,32 +39,34 @@ class Forecast:
 
     @cached_property
     def step_operations(self) -> int:
-        return len(self.graph(2, 0.6, 4).nodes) - len(self.graph(1, 0.6, 4).nodes)
+        return len(self.graph(2, 0.6, 7).nodes) - len(self.graph(1, 0.6, 7).nodes)
 
     def graph(self, steps: int, stride: float, steepness: float) -> Graph:
-        """z -> the cost, then the state after `steps` steps of `stride` units.
+        """z -> the cost, then the state after `steps` steps of `stride` units on average.
 
         The cost sums the distance from the target, and a wall that rises over the last
         1/`steepness` of the way to each limit. The wall weighs more later, so that its sum falls.
         """
         domain, builder = self.domain, Builder(self.domain.size)
-        dt = stride * self.unit
+        # The first steps are the shortest, since the state is then fastest and nearest the limits.
+        strides = stride * np.interp(np.arange(steps) + 0.5, [0, steps], [0.6, 1.4])
         looks = math.ceil(1.5 * stride * steepness**0.5)  # in each step, so that no peak slips by
-        z, wall = builder.inputs, 0.5 * self._wall(builder.inputs, steepness)
-        rate, distance = builder.inline(self._field, z), 0.5 * self._distance(z)
-        for step in range(1, steps + 1):
+        z, time, horizon = builder.inputs, 0.0, steps * stride
+        rate = builder.inline(self._field, z)
+        wall, distance = 0.5 * self._wall(z, steepness), self._distance(z) * (strides[0] / 2)
+        for length, following in pairwise([*strides, 0]):  # both sums are trapezoidal
+            dt, joint = length * self.unit, (length + following) / 2
             end = self._advanced(z, rate, dt)
             end_rate = builder.inline(self._field, end)
             for share in np.arange(1, looks + 1) / looks:
-                between = _hermite(z, rate, end, end_rate, dt, share)
-                weight = math.exp((step - 1 + share) / steps)
-                wall += self._wall(between, steepness) * weight
-            z, rate = end, end_rate
-            distance += self._distance(z) * (0.5 if step == steps else 1)
+                between, now = _hermite(z, rate, end, end_rate, dt, share), time + share * length
+                span = (length if share < 1 else joint) / strides[0]
+                wall += self._wall(between, steepness) * (span * (1 + now) * math.exp(now / horizon))
+            z, rate, time = end, end_rate, time + length
+            distance += self._distance(z) * joint
         a, x = domain.split(z)
         a = domain.cover.normalised(np.array([limited(entry, 1.1, 0.2) for entry in a]))
-        cost = wall + distance * (0.5 / steps)
-        return builder.graph([cost, *a, *x])
+        return builder.graph([wall + distance * (0.8 / horizon), *a, *x])
 
     def _advanced(self, z: Scalars, k1: Scalars, dt: float) -> Scalars:
         """A Runge–Kutta step. Far past the limits, where it could blow up, x is held."""

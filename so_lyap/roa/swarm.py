@@ -14,6 +14,7 @@ from so_lyap.systems import Domain
 type Conditions = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 _TOLERANCE = 1e-7  # how far from a curved face a state may be and count as on it
+_HALVINGS = 14
 
 
 class Terrain:
@@ -39,6 +40,27 @@ class Terrain:
     def jitter(self, probes: Tensor, size: Tensor | float, generator: torch.Generator) -> Tensor:
         noise = torch.randn(len(probes), self.domain.dimension, generator=generator) * size
         return self._admit(self._shift(torch.cat([probes, noise], 1)), probes)
+
+    def on_cliffs(
+        self,
+        z: Tensor,
+        height: Callable[[Tensor], Tensor],
+        aims: Tensor,
+        generator: torch.Generator,
+    ) -> Tensor:
+        """Probes where `height` first passes each aim, on random rays from these states.
+
+        V is steepest by the true region's edge, in layers too thin for samples or steps to land in.
+        """
+        probes = torch.nn.functional.pad(z, (0, 1), value=-1)
+        step = torch.randn(len(z), self.domain.dimension, generator=generator, dtype=z.dtype)
+        step[::2, self.domain.system.m :] = 0  # these turn only, so they stay clear of the box
+        for _ in range(_HALVINGS):
+            step /= 2
+            moved = self._shift(torch.cat([probes, 3 * step], 1))
+            below = (height(moved) < aims) & self.holds(moved)
+            probes = moved.where(below[:, None], probes)
+        return probes
 
     def ascend(self, probes: Tensor, gradient: Tensor, velocity: Tensor, length: Tensor) -> Tensor:
         """A step along the running mean of unit gradients, kept in `velocity`.

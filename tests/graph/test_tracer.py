@@ -6,7 +6,7 @@ import torch
 
 from so_lyap import lie
 from so_lyap.errors import InputError
-from so_lyap.graph import Builder, Graph, Kernel, evaluate, tangents, trace
+from so_lyap.graph import Builder, Graph, Kernel, SignedBuilder, evaluate, tangents, trace
 from so_lyap.graph.smoothing import smoothed
 
 J32 = torch.tensor([[2.0, 0.25, 0], [0.25, 3, 0.5], [0, 0.5, 4]])
@@ -133,13 +133,42 @@ def test_the_machines_tanh_is_accurate_at_every_scale():
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_a_smoothed_graph_has_no_kink_jump_or_pole_left(name):
+def test_a_smoothed_graph_has_no_pole_left(name):
     R, x = states(200, 3)
     graph = smoothed(trace(FUNCTIONS[name], R, x), flat(R, x))
-    assert {"abs", "sign", "min", "max", "where", "lt", "floor", "atan2", "lie_log"}.isdisjoint(
-        node.op for node in graph.nodes
-    )
     awkward = torch.cat([flat(R, x * 0), flat(R * 0, x.round()), flat(R, x)]).requires_grad_()
     values = Kernel(graph)(awkward)
     assert values.isfinite().all()
     assert torch.autograd.grad(values.sum(), awkward)[0].isfinite().all()
+
+
+@pytest.mark.parametrize("name", ["kinks", "where", "norms", "wrapping", "powers", "circular"])
+def test_a_smoothed_graphs_slope_has_no_jump(name):
+    """The largest change between neighbours shrinks with their spacing only if there is none."""
+    R, x = states(200, 3)
+    kernel = Kernel(smoothed(trace(FUNCTIONS[name], R, x), flat(R, x)))
+    changes = []
+    for count in (20_000, 200_000):
+        line = torch.linspace(-2, 2, count, dtype=torch.float64)[:, None] * x[0] + 0.1 * x[1]
+        z = flat(R[:1].expand(count, 3, 3), line).requires_grad_()
+        (slope,) = torch.autograd.grad(kernel(z).sum(), z)
+        changes.append(slope.diff(dim=0).abs().max())
+    assert changes[1] < 0.3 * changes[0]
+
+
+@pytest.mark.parametrize("name", ["einsum", "exponential", "exp"])
+def test_a_kernel_works_under_torch_func(name):
+    function, (R, x) = FUNCTIONS[name], states(4, 5)
+    kernel = Kernel(trace(function, *states(16, 0)))
+    ours, theirs = lambda x: kernel(flat(R, x)), lambda x: function(R, x)
+    for transform in (torch.func.jacfwd, torch.func.jacrev, torch.func.hessian):
+        torch.testing.assert_close(transform(ours)(x), transform(theirs)(x))
+
+
+@pytest.mark.parametrize("name", ["einsum", "hat and vee", "exp", "determinant"])
+def test_moving_signs_outward_changes_no_value(name):
+    graph, z = trace(FUNCTIONS[name], *states(16, 0)), flat(*states(50, 1))
+    builder = SignedBuilder(12)
+    both = [*builder.inline(graph, builder.inputs), *builder.inline(graph, -builder.inputs)]
+    expected = torch.cat([evaluate(graph, z), evaluate(graph, -z)], 1)
+    assert torch.equal(evaluate(builder.graph(both), z), expected)

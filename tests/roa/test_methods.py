@@ -1,6 +1,7 @@
 """Each method's audited region, attacked with a plain integrator and autograd."""
 
 import copy
+from dataclasses import replace
 
 import pytest
 import torch
@@ -27,7 +28,8 @@ from so_lyap.roa.soap import Soap
 from so_lyap.systems import Domain, Pendulum, RigidBody
 
 QUIET = Context(quiet=True)
-SMALL = DefaultMethod(steps=300, examples=4000)
+SMALL = DefaultMethod(steps=300, examples=4000, forecast=0.4, trials=2)
+TINY = DefaultMethod(steps=22, examples=500, forecast=0.1, trials=1)
 
 
 def rates(region, R, x):
@@ -52,7 +54,8 @@ def follow(system, R, x, seconds=25, step=0.05):
     [
         (Pendulum(n=2), SMALL, GroupModel([32, 32]), Dexp(), 0.8),
         (Pendulum(n=2), SMALL, LogModel([32, 32]), Dexp("series"), 0.8),
-        (RigidBody(), DefaultMethod(steps=900, examples=10_000), GroupModel(), Dexp(), 0.3),
+        (Pendulum(n=2), replace(SMALL, forecast=0), GroupModel([32, 32]), Dexp(), 0.6),
+        (RigidBody(), SMALL, GroupModel(), Dexp(), 0.6),
         (Pendulum(n=2), PaperMethod(steps=200), LogModel([32, 32]), Dexp("schedule"), 0.02),
         (RigidBody(), QuadraticMethod(steps=300), GroupModel(), Dexp(), 0.05),
     ],
@@ -82,9 +85,7 @@ class Memory(dict):
         self.setdefault(name, copy.deepcopy(state))  # keeps the first, as if killed after it
 
 
-@pytest.mark.parametrize(
-    "method", [DefaultMethod(steps=22, examples=500), PaperMethod(steps=12, resample_every=4)]
-)
+@pytest.mark.parametrize("method", [TINY, PaperMethod(steps=12, resample_every=4)])
 def test_neither_a_checkpoint_nor_the_thread_count_changes_the_result(method, monkeypatch):
     monkeypatch.setattr(default, "_TURNS_PER_CHECKPOINT", 3)
     monkeypatch.setattr(paper, "_SAVE_EVERY", 5)
@@ -128,17 +129,16 @@ def test_the_papers_residual_and_v_match_their_definitions(n):
     torch.testing.assert_close(Region(system, paper.lyapunov(domain, psi, 0.3), 1).value(R, x), V)
 
 
-def test_a_diverged_training_yields_no_region():
+@pytest.mark.parametrize("method", [TINY, PaperMethod(steps=20)])
+def test_a_diverged_training_yields_no_region(method):
     system = Pendulum(n=2).build("pendulum")
     with pytest.raises(WorkError, match="diverged"):
-        PaperMethod(steps=20, rate=1e30).train(system, LogModel([8]), Dexp(), QUIET)
-    V = DefaultMethod(steps=20, examples=500, rate=1e30).train(system, GroupModel(), Dexp(), QUIET)
-    assert audit(system, V.lyapunov, Effort(500, 10, 500), QUIET).level == 0
+        replace(method, rate=1e30).train(system, LogModel([8]), Dexp(), QUIET)
 
 
 def test_v_has_no_kink_where_f_has_one():
     system = RigidBody(saturation="clip", feedback="quaternion").build("clipped")
-    V = DefaultMethod(steps=8, examples=500).train(system, GroupModel([16]), Dexp(), QUIET).lyapunov
+    V = TINY.train(system, GroupModel([16]), Dexp(), QUIET).lyapunov
     z = Domain(system).target.repeat(2, 1)
     z[:, 4] = torch.tensor([0.2 - 1e-9, 0.2 + 1e-9], dtype=torch.float64)  # kx·x = u_max
     (gradient,) = torch.autograd.grad(Kernel(V.graph)(z.requires_grad_()).sum(), z)

@@ -1,5 +1,5 @@
 # A first look, in seconds
 method:
-  default: {budget: 0.1, examples: 10000}
+  default: {steps: 200, examples: 5000, forecast: 0.6, trials: 1}
 paper: {steps: 500}
-audit: {starts: 8000, samples: 10000}
+audit: {starts: 3000, steps: 40, samples: 10000}
