@@ -6,9 +6,9 @@ import time
 
 import polars as pl
 import torch
+from benchmarks.shell import markdown, timed
 
 import so_lyap
-from benchmarks.shell import markdown, timed
 from so_lyap import lie
 
 COMMANDS = [

@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 
 from benchmarks.shell import markdown
+
 from so_lyap.context import Context, keep_freed_memory
 from so_lyap.roa import DefaultMethod, Dexp, GroupModel, LogModel, PaperMethod
 from so_lyap.systems import Pendulum

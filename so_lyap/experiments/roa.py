@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -11,7 +12,7 @@ from so_lyap.experiments.jobs import CONFIG
 from so_lyap.experiments.recipe import Choices, Recipe, Result
 from so_lyap.experiments.roa_summary import closing_lines, percent
 from so_lyap.region import Lyapunov
-from so_lyap.roa import Dexp, Effort, GroupModel, Method, Model, QuadraticMethod, audit
+from so_lyap.roa import Dexp, Effort, Evidence, GroupModel, Method, Model, QuadraticMethod, audit
 from so_lyap.runs.folder import MANIFEST, RunFolder
 from so_lyap.runs.roa import (
     BASELINE,
@@ -90,11 +91,13 @@ class Roa(Recipe):
             folder.write(LYAPUNOV, lyapunov_to_json(trained.lyapunov))
         # What is audited is what was stored.
         V = folder.read(LYAPUNOV, lambda stored: lyapunov_from_json(stored, system))
-        result = once(context, "audited", lambda: audited(system, V, self.audit, context))
+        evidence = Evidence(system, self.audit.samples, context)
+        test = partial(audited, system, effort=self.audit, context=context, evidence=evidence)
+        result = once(context, "audited", lambda: test(V))
         if self.baseline and "baseline" not in self.ignored() and not folder.has(BASELINE):
             apart = Context(context.seed, context.device, quiet=context.quiet)
             quadratic = self.baseline.train(system, model, dexp, apart).lyapunov
-            figures = audited(system, quadratic, self.audit, apart)
+            figures = test(quadratic)
             folder.write(BASELINE, {"result": figures, "lyapunov": lyapunov_to_json(quadratic)})
         claimed = folder.read(HISTORY, lambda stored: stored["claimed_level"])
         return result | {"claimed_level": claimed, "digests": digests(folder)}
@@ -119,8 +122,10 @@ def once(context: Context, name: str, work: Callable[[], Result]) -> Result:
     return result
 
 
-def audited(system: System, V: Lyapunov, effort: Effort, context: Context) -> Result:
-    found = audit(system, V, effort, context)
+def audited(
+    system: System, V: Lyapunov, effort: Effort, context: Context, evidence: Evidence | None = None
+) -> Result:
+    found = audit(system, V, effort, context, evidence)
     guarantee = "tested" if found.level else "none"
     return {"guarantee": guarantee, "level": found.level, "proved_level": None} | asdict(found)
 

@@ -1,6 +1,6 @@
 """Learning a Lyapunov function, and testing the region that it claims."""
 
-from so_lyap.roa.audit import Audit, Effort, audit
+from so_lyap.roa.audit import Audit, Effort, Evidence, audit
 from so_lyap.roa.default import DefaultMethod
 from so_lyap.roa.method import Dexp, GroupModel, LogModel, Method, Model, Trained
 from so_lyap.roa.paper import PaperMethod
@@ -12,6 +12,7 @@ __all__ = [
     "DefaultMethod",
     "Dexp",
     "Effort",
+    "Evidence",
     "GroupModel",
     "LogModel",
     "Method",

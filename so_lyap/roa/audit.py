@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict, dataclass
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -43,10 +44,30 @@ class Audit(Volume):
     confirmed: int
 
 
-def audit(system: System, lyapunov: Lyapunov, effort: Effort, context: Context) -> Audit:
-    sublevels, survey = Sublevels(system, lyapunov), Survey(system)
+class Evidence:
+    """The simulations that an audit needs. Audits of several Vs for one system may share them."""
+
+    def __init__(self, system: System, samples: int, context: Context) -> None:
+        self.survey = survey = Survey(system)
+        self.examples = cache(
+            lambda cut: collect(survey, Domain(system, cut), samples, context.generator("starts"))
+        )
+        self.census = cache(
+            lambda attempt: take_census(survey, samples, context.generator(f"census {attempt}"))
+        )
+
+
+def audit(
+    system: System,
+    lyapunov: Lyapunov,
+    effort: Effort,
+    context: Context,
+    evidence: Evidence | None = None,
+) -> Audit:
+    evidence = evidence or Evidence(system, effort.samples, context)
+    sublevels, survey = Sublevels(system, lyapunov), evidence.survey
     domain, generator = sublevels.domain, context.generator("audit")
-    examples = collect(survey, domain, effort.samples, generator)
+    examples = evidence.examples(lyapunov.cut)
     near = domain.sample_scales(2048, generator, 1e-5)
     near = near[domain.allows(near)]
     level, violation, suspects = 0.0, None, near
@@ -63,7 +84,7 @@ def audit(system: System, lyapunov: Lyapunov, effort: Effort, context: Context) 
             violation = _describe(domain, findings.probe, math.exp(min(findings.log_value, 700)))
 
     for attempt in range(4):
-        census = take_census(survey, effort.samples, context.generator(f"census {attempt}"))
+        census = evidence.census(attempt)
         inside = sublevels.contains(census.z, level)
         extra = suspects[sublevels.contains(suspects, level)]
         lost = torch.cat(

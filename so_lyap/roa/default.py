@@ -49,16 +49,17 @@ class DefaultMethod:
         operations = self.forecast * min(max(2500 * domain.dimension, 10_000), 30_000)
         forecast = Forecast(survey, domain, examples.converging)
         extension = Extension(forecast, examples, operations, context)
-        plain = extension.best(None, Plan(), self.trials)
-        ends, later = (
-            extension.ends(plain.plan, z)
-            for z in (examples.converging, examples.converging_paths)
-        )
+        # Where the ellipsoid holds far less than half, tuning is left to the network.
+        plain = extension.best(None, Plan(), self.trials, rival=0.5)
+        # The network must hold the forecast's ends, and must descend wherever they might fall.
+        paths = [examples.converging, examples.converging_paths[::2]]
+        ends, later = (extension.ends(plain.plan, z) for z in paths)
         if len(ends) > 100:
-            examples = replace(examples, converging=ends, converging_paths=torch.cat([later, ends]))
+            paths = [ends, later, *paths]
+            examples = replace(examples, converging=ends, converging_paths=torch.cat(paths))
         trained = self._learn(survey, domain, examples, model, dexp, context)
         learned = extension.best(trained.lyapunov.graph, plain.plan, self.trials, plain.held)
-        return replace(trained, lyapunov=max(learned, plain, key=lambda each: each.held).lyapunov)
+        return replace(trained, lyapunov=(learned if learned.held > plain.held else plain).lyapunov)
 
     def _learn(
         self,

@@ -1,6 +1,7 @@
 """Carries a terminal function W out along the forecast, and tries out which way holds the most."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -22,7 +23,9 @@ from so_lyap.systems.linearisation import solve_lyapunov
 _POOL = 8192
 #: V at a state that grazes a limit is about this, or more.
 _WALL = 2.0
-#: A trial's first search and its second: the starts, the steps, and the most margin in log V.
+
+#: The falsifier's starts and steps, and the most margin to allow in log V.
+type Search = tuple[int, int, float]
 _SEARCHES = (1024, 20, 0.1), (4096, 40, 0.4)
 
 
@@ -84,8 +87,7 @@ class Extension:
         done: list[Trial] = []
         for _ in self.context.progress("tuning the forecast", trials):
             bar = max([rival, *(each.held for each in done)])
-            # A lone first trial decides nothing, so it is not worth a second search.
-            done.append(last := self._trial(terminal, plan, bar if bar or trials > 1 else 1))
+            done.append(last := self._trial(terminal, plan, bar, _SEARCHES[:trials]))
             best = max(done, key=lambda each: each.held)
             if not rival - 0.2 < best.held < 0.995:
                 break
@@ -98,8 +100,10 @@ class Extension:
             plan = leads[0]
         return best
 
-    def _trial(self, terminal: Graph | None, plan: Plan, bar: float) -> Trial:
-        """A V that seems to hold more than `bar` is searched again, harder."""
+    def _trial(
+        self, terminal: Graph | None, plan: Plan, bar: float, searches: Sequence[Search]
+    ) -> Trial:
+        """V goes through the searches in turn, for as long as it seems to hold more than `bar`."""
         builder = Builder(self.domain.size)
         cost, *end = builder.inline(self.graph(plan), builder.inputs)
         (W,) = builder.inline(terminal or self._ellipsoid(plan), end)
@@ -110,20 +114,23 @@ class Extension:
         V = Lyapunov(builder.graph([cost + W * weight]), self.domain.cut)
         costs, values = sampled[:_POOL, 0], sampled[:_POOL, 0] + weight * sampled[:_POOL, 1]
         sublevels, quiet = Sublevels(self.domain.system, V), replace(self.context, quiet=True)
-        falsifier = Falsifier(sublevels, self.survey, self.examples, quiet)
-        for starts, steps, most_doubt in _SEARCHES:
-            found = falsifier.search(starts, steps, self._hints)
-            if found.probe is None:
-                return Trial(plan, V, 1, [])
-            self._hints.append(found.probe)
-            level = math.exp(found.log_value - min(found.doubt, most_doubt))
-            if (held := (values < level).double().mean().item()) <= bar:
+        falsifier, probe, level = None, None, 1.5 * _WALL
+        held = (values < level).double().mean().item()
+        for starts, steps, most_doubt in searches:
+            if held <= bar:
                 break
+            falsifier = falsifier or Falsifier(sublevels, self.survey, self.examples, quiet)
+            found = falsifier.search(starts, steps, self._hints)
+            if (probe := found.probe) is None:
+                return Trial(plan, V, 1, [])
+            self._hints.append(probe)
+            level = math.exp(found.log_value - min(found.doubt, most_doubt))
+            held = (values < level).double().mean().item()
 
         longer, shorter = (plan._replace(longer=plan.longer + k) for k in (1, -1))
         steeper, gentler = (plan._replace(steeper=plan.steeper + k) for k in (1, -1))
-        probe = self._hints[-1]
-        if probe[-1] >= 0 or level > _WALL / 2:  # only the horizon and the wall lose states
+        if probe is None or probe[-1] >= 0 or level > _WALL / 2:
+            # Only the horizon and the wall lose states.
             walled = (costs >= level).double().mean().item()
             leads = [steeper, longer] if 2 * walled > 1 - held else [longer, steeper]
         elif parts(probe[None, :-1])[0, 0] < level / 2:  # W has too little weight

@@ -61,7 +61,9 @@ class Forecast:
             for share in np.arange(1, looks + 1) / looks:
                 between, now = _hermite(z, rate, end, end_rate, dt, share), time + share * length
                 span = (length if share < 1 else joint) / strides[0]
-                wall += self._wall(between, steepness) * (span * (1 + now) * math.exp(now / horizon))
+                wall += self._wall(between, steepness) * (
+                    span * (1 + now) * math.exp(now / horizon)
+                )
             z, rate, time = end, end_rate, time + length
             distance += self._distance(z) * joint
         a, x = domain.split(z)

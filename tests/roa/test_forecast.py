@@ -52,7 +52,7 @@ def test_the_cost_is_zero_at_the_target_and_finite_everywhere(case):
 
 
 def test_a_state_at_a_limit_costs_more_than_a_typical_one(case):
-    _, forecast, examples, kernel = case
+    _, _, examples, kernel = case
     z = examples.converging.clone()
     z[:, -1] = 1
     assert kernel(z)[:, 0].min() > kernel(examples.converging)[:, 0].quantile(0.25)
