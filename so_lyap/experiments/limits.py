@@ -19,6 +19,7 @@ MOST = {
     "method.steps": 10_000_000,
     "method.batch": 65_536,
     "method.examples": 2_000_000,
+    "method.trials": 100,
     "paper.batch": 65_536,
     "audit.starts": 10_000_000,
     "audit.samples": 1_000_000,

@@ -21,8 +21,8 @@ def verdict_lines(record: Record) -> list[str]:
         lines += [
             f"Proved: every allowed state with V < {level:.6g} converges within the "
             f"limits, where V is {_FUNCTIONS[details['function']]} ({details['cells']:,} cells).",
-            f"Proved coverage: {percent(record.coverage)} of the states that recover; the tested region "
-            f"has {percent(result['coverage'])}.",
+            f"Proved coverage: {percent(record.coverage)} of the states that recover; "
+            f"the tested region has {percent(result['coverage'])}.",
             f"From rest: proved up to {math.floor(math.degrees(result['proved_rest_angle']))}° "
             "about every axis.",
         ]

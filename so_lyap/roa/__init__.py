@@ -5,7 +5,7 @@ from so_lyap.roa.default import DefaultMethod
 from so_lyap.roa.method import Dexp, GroupModel, LogModel, Method, Model, Trained
 from so_lyap.roa.paper import PaperMethod
 from so_lyap.roa.quadratic import QuadraticMethod
-from so_lyap.roa.volume import Volume, measure
+from so_lyap.roa.volume import Volume
 
 __all__ = [
     "Audit",
@@ -22,5 +22,4 @@ __all__ = [
     "Trained",
     "Volume",
     "audit",
-    "measure",
 ]

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from so_lyap.context import Context
-from so_lyap.region import Region
 from so_lyap.roa.survey import Survey
 
 type Interval = tuple[float, float]
@@ -52,15 +50,6 @@ def take_census(survey: Survey, samples: int, generator: torch.Generator) -> Cen
     draws = int(samples / max(survey.success, 0.05))
     z, weights = survey.draw(survey.affordable(draws), generator)
     return Census(z, weights, survey.simulator.run(z).converged)
-
-
-def measure(
-    region: Region, context: Context, proved: bool = False, samples: int = 20_000
-) -> Volume:
-    """The size of the tested or the proved region, from a fresh simulation."""
-    census = take_census(Survey(region.system), samples, context.generator("census 0"))
-    level = (region.proved_level if proved else region.level) or 0.0
-    return census.volume(region.sublevels(proved).contains(census.z, level))
 
 
 def _effective_size(weights: Tensor) -> float:

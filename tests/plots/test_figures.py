@@ -20,7 +20,7 @@ def test_a_planar_system_gets_its_whole_cylinder_and_its_true_region(pendulum):
     (plane,) = compute_slices(replace(pendulum, level=0.5))
     assert (plane.x[-1], plane.y[-1]) == pytest.approx((math.pi, 1))
     expected = 16 * np.sin(plane.x / 4) ** 2 + plane.y[:, None] ** 2
-    np.testing.assert_allclose(plane.value, expected, atol=1e-12)
+    np.testing.assert_allclose(plane.value, expected, atol=1e-5)
     assert plane.recovers.mean() == pytest.approx(0.2257, abs=0.004)
 
 

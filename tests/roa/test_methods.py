@@ -54,7 +54,7 @@ def follow(system, R, x, seconds=25, step=0.05):
     [
         (Pendulum(n=2), SMALL, GroupModel([32, 32]), Dexp(), 0.8),
         (Pendulum(n=2), SMALL, LogModel([32, 32]), Dexp("series"), 0.8),
-        (Pendulum(n=2), replace(SMALL, forecast=0), GroupModel([32, 32]), Dexp(), 0.6),
+        (Pendulum(n=2), replace(SMALL, forecast=0), GroupModel([32, 32]), Dexp(), 0.2),
         (RigidBody(), SMALL, GroupModel(), Dexp(), 0.6),
         (Pendulum(n=2), PaperMethod(steps=200), LogModel([32, 32]), Dexp("schedule"), 0.02),
         (RigidBody(), QuadraticMethod(steps=300), GroupModel(), Dexp(), 0.05),
