@@ -1,9 +1,12 @@
 """Coverage, time and memory for the named systems, and for systems drawn at random."""
 
 import json
+import os
 import random
 import shutil
 from argparse import Namespace
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 from benchmarks.shell import markdown, timed
@@ -39,34 +42,43 @@ def _random_system(seed: int) -> list[str]:
     return [f"system={kind}", *(f"system.{key}={value}" for key, value in keys.items())]
 
 
-def _run(name: str, overrides: list[str], options: Namespace) -> dict[str, Any]:
-    folder = options.out / (options.preset or "usual") / name
+def _train(folder: Path, overrides: list[str], threads: int | None = None) -> list[float]:
+    """The seconds and the megabytes that it took, now or earlier."""
     record = folder.with_suffix(".json")
     if not record.exists():
         shutil.rmtree(folder, ignore_errors=True)
-        preset = [f"preset={options.preset}"] if options.preset else []
-        record_text = json.dumps(timed("train", *overrides, *preset, f"out={folder}"))
-        record.write_text(record_text)
-    result = json.loads((folder / "result.json").read_text())
-    provable = "method=paper" not in overrides and "system=pendulum_so4" not in overrides
-    if options.verify and provable and result["proved_level"] is None:
-        timed("verify", folder, "--time-limit", options.verify)
-        result = json.loads((folder / "result.json").read_text())
-    return result | dict(zip(("wall", "memory"), json.loads(record.read_text()), strict=True))
+        record.write_text(json.dumps(timed("train", *overrides, f"out={folder}", threads=threads)))
+    return json.loads(record.read_text())
+
+
+def _result(folder: Path) -> dict[str, Any]:
+    return json.loads((folder / "result.json").read_text())
 
 
 def _table(systems: dict[str, list[str]], options: Namespace) -> str:
+    """Seed 0 runs alone, and is timed and proved. The other seeds then get a core each."""
+    root = options.out / (options.preset or "usual")
+    preset = [f"preset={options.preset}"] if options.preset else []
+    jobs = {
+        (name, method): [
+            (root / f"{name}-{method}-{k}", [*overrides, *preset, f"method={method}", f"seed={k}"])
+            for k in range(options.seeds)
+        ]
+        for name, overrides in systems.items()
+        for method in options.methods
+    }
+    for (name, method), [(folder, overrides), *_] in jobs.items():
+        _train(folder, overrides)
+        provable = method != "paper" and name != "pendulum_so4"
+        if options.verify and provable and _result(folder)["proved_level"] is None:
+            timed("verify", folder, "--time-limit", options.verify)
+    with ThreadPoolExecutor(os.process_cpu_count()) as pool:
+        list(pool.map(lambda job: _train(*job, threads=1), [*runs for runs in jobs.values()]))
+
     rows = []
-    for name, overrides in systems.items():
-        for method in options.methods:
-            runs = [
-                _run(f"{name}-{method}-{k}", [*overrides, f"method={method}", f"seed={k}"], options)
-                for k in range(options.seeds)
-            ]
-            shares = (
-                ", ".join("–" if run.get(key) is None else f"{run[key]:.1%}" for run in runs)
-                for key in ("coverage", "proved_coverage")
-            )
-            costs = (round(max(run[key] for run in runs)) for key in ("wall", "memory"))
-            rows.append([name, method, *shares, *costs])
+    for label, runs in jobs.items():
+        tested = ", ".join(f"{_result(folder)['coverage']:.1%}" for folder, _ in runs)
+        proved = _result(runs[0][0]).get("proved_coverage")
+        costs = map(round, _train(*runs[0]))
+        rows.append([*label, tested, "–" if proved is None else f"{proved:.1%}", *costs])
     return markdown(["system", "method", "tested, by seed", "proved", "seconds", "MB"], rows)

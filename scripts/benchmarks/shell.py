@@ -7,11 +7,12 @@ import time
 from collections.abc import Iterable, Sequence
 
 
-def timed(*words: object) -> tuple[float, float]:
+def timed(*words: object, threads: int | None = None) -> tuple[float, float]:
     """The wall seconds and the peak megabytes of one command."""
     command = [sys.executable, "-m", "so_lyap", *map(str, words)]
+    variables = os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
     start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=variables) as process:
         _, status, usage = os.wait4(process.pid, 0)
     # `verify` exits with 1 when it proves nothing, which is a result.
     if os.waitstatus_to_exitcode(status) not in (0, int(words[0] == "verify")):

@@ -33,7 +33,7 @@ class DefaultMethod:
     #: Multiplies the work that V spends on its forecast. 0 leaves the network alone.
     forecast: float = 1.0
     #: The most forecasts to try, with the ellipsoid and then with the network.
-    trials: int = 5
+    trials: int = 3
 
     def __post_init__(self) -> None:
         require_positive("method", self, "steps", "rate", "examples", "trials")
@@ -50,7 +50,7 @@ class DefaultMethod:
         forecast = Forecast(survey, domain, examples.converging)
         extension = Extension(forecast, examples, operations, context)
         # Where the ellipsoid holds far less than half, tuning is left to the network.
-        plain = extension.best(None, Plan(), self.trials, rival=0.5)
+        plain = extension.best(None, Plan(), self.trials, bar=0.5)
         # The network must hold the forecast's ends, and must descend wherever they might fall.
         paths = [examples.converging, examples.converging_paths[::2]]
         ends, later = (extension.ends(plain.plan, z) for z in paths)
@@ -58,8 +58,11 @@ class DefaultMethod:
             paths = [ends, later, *paths]
             examples = replace(examples, converging=ends, converging_paths=torch.cat(paths))
         trained = self._learn(survey, domain, examples, model, dexp, context)
-        learned = extension.best(trained.lyapunov.graph, plain.plan, self.trials, plain.held)
-        return replace(trained, lyapunov=(learned if learned.held > plain.held else plain).lyapunov)
+        # The network needs less of a horizon, which pays for shorter and truer steps.
+        plan = Plan(longer=-1 if plain.held > 0.5 else 1)
+        learned = extension.best(trained.lyapunov.graph, plan, self.trials, plain.to_beat)
+        winner = learned if learned.held > plain.to_beat else plain
+        return replace(trained, lyapunov=winner.lyapunov)
 
     def _learn(
         self,

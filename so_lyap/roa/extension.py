@@ -26,7 +26,7 @@ _WALL = 2.0
 
 #: The falsifier's starts and steps, and the most margin to allow in log V.
 type Search = tuple[int, int, float]
-_SEARCHES = (1024, 20, 0.1), (4096, 40, 0.4)
+_SEARCHES = (1024, 20, 0.1), (4096, 40, 0.7)
 
 
 class Plan(NamedTuple):
@@ -46,6 +46,11 @@ class Trial:
     held: float
     #: The plans that might hold more, the likeliest first.
     leads: list[Plan]
+
+    @property
+    def to_beat(self) -> float:
+        """A bolder V may hide a violation from a trial, so it must win by a margin."""
+        return self.held + 0.1 * (1 - self.held)
 
 
 class Extension:
@@ -82,22 +87,25 @@ class Extension:
         cost, end = Kernel(self.graph(plan))(z).split([1, self.domain.size], 1)
         return end[(cost[:, 0] < 2 * _WALL) & self.domain.allows(end)]
 
-    def best(self, terminal: Graph | None, plan: Plan, trials: int, rival: float = 0) -> Trial:
-        """Follows the leads from `plan`, while they stay near the share that a `rival` holds."""
-        done: list[Trial] = []
+    def best(self, terminal: Graph | None, plan: Plan, trials: int, bar: float) -> Trial:
+        """Follows the leads from `plan`, for as long as they stay near the share `bar`."""
+        seen: list[Plan] = []
+        best: Trial | None = None
         for _ in self.context.progress("tuning the forecast", trials):
-            bar = max([rival, *(each.held for each in done)])
-            done.append(last := self._trial(terminal, plan, bar, _SEARCHES[:trials]))
-            best = max(done, key=lambda each: each.held)
-            if not rival - 0.2 < best.held < 0.995:
+            last = self._trial(terminal, plan, bar, _SEARCHES[:trials])
+            if best is None or last.held > best.to_beat:
+                best = last
+            seen.append(plan)
+            if not bar - 0.2 < best.held < 0.995:
                 break
-            seen = [each.plan for each in done]
+            bar = max(bar, best.to_beat)
             # The same plan is worth a second trial once, with its violation in the pool.
             leads = [*last.leads * (last.held > best.held - 0.05), *best.leads, *last.leads]
             leads = [lead for lead in leads if seen.count(lead) <= (lead == plan == last.leads[0])]
             if not leads:
                 break
             plan = leads[0]
+        assert best is not None
         return best
 
     def _trial(
