@@ -32,6 +32,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--preset", choices=["quick", "thorough"])
     parser.add_argument("--verify", type=int, default=0, help="seconds to prove each run for")
+    parser.add_argument("--untimed", action="store_true", help="give seed 0 one core too")
     parser.add_argument("--out", type=Path, default=Path("outputs/benchmark"))
     options = parser.parse_args()
     print(f"{os.process_cpu_count()} cores, {platform.machine()}, {platform.system()}")

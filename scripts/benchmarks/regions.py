@@ -42,12 +42,13 @@ def _random_system(seed: int) -> list[str]:
     return [f"system={kind}", *(f"system.{key}={value}" for key, value in keys.items())]
 
 
-def _train(folder: Path, overrides: list[str], threads: int | None = None) -> list[float]:
-    """The seconds and the megabytes that it took, now or earlier."""
+def _train(folder: Path, overrides: list[str], threads: int | None = None) -> list[object]:
+    """The seconds and the megabytes that it took, now or earlier. A lone thread is not timed."""
     record = folder.with_suffix(".json")
     if not record.exists():
         shutil.rmtree(folder, ignore_errors=True)
-        record.write_text(json.dumps(timed("train", *overrides, f"out={folder}", threads=threads)))
+        seconds, peak = timed("train", *overrides, f"out={folder}", threads=threads)
+        record.write_text(json.dumps(["–" if threads else round(seconds), round(peak)]))
     return json.loads(record.read_text())
 
 
@@ -67,7 +68,7 @@ def _table(systems: dict[str, list[str]], options: Namespace) -> str:
         for name, overrides in systems.items()
         for method in options.methods
     }
-    for (name, method), [(folder, overrides), *_] in jobs.items():
+    for (name, method), [(folder, overrides), *_] in () if options.untimed else jobs.items():
         _train(folder, overrides)
         provable = method != "paper" and name != "pendulum_so4"
         if options.verify and provable and _result(folder)["proved_level"] is None:
@@ -79,6 +80,6 @@ def _table(systems: dict[str, list[str]], options: Namespace) -> str:
     for label, runs in jobs.items():
         tested = ", ".join(f"{_result(folder)['coverage']:.1%}" for folder, _ in runs)
         proved = _result(runs[0][0]).get("proved_coverage")
-        costs = map(round, _train(*runs[0]))
+        costs = _train(*runs[0])
         rows.append([*label, tested, "–" if proved is None else f"{proved:.1%}", *costs])
     return markdown(["system", "method", "tested, by seed", "proved", "seconds", "MB"], rows)

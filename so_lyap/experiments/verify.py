@@ -19,8 +19,6 @@ from so_lyap.runs.roa import RoaRun
 from so_lyap.systems import System
 
 DEFAULT_SECONDS = 600.0
-#: With up to this many states, even the tested V's large network may be proved.
-_FEW_STATES = 3
 #: A proved coverage that is not worth another V.
 _ENOUGH = 0.98
 _CELLS_A_SECOND = 120_000  # on one thread, for a V of the prover's own; it only sizes that V
@@ -77,9 +75,6 @@ class _Schedule:
             self._prove(attempt, seconds)
         if attempt is None or self.left > _SHORTEST_TRAINING:
             self._train_and_prove()
-        few = run.system.m + run.system.d <= _FEW_STATES
-        if few and self.left > 0 and record.coverage < min(run.result["coverage"], _ENOUGH):
-            self._prove(record.begin(run.lyapunov, "tested"), min(self.left, 60))
 
     def _share(self, attempt: Attempt) -> float:
         """The seconds to spend on it before a new V is trained."""

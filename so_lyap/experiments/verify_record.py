@@ -14,6 +14,9 @@ from so_lyap.context import Context
 from so_lyap.errors import InputError
 from so_lyap.proof import Ascent, Obstacle, Prover, restore, snapshot
 from so_lyap.region import Lyapunov, Sublevels
+from so_lyap.roa.audit import describe_violation
+from so_lyap.roa.examples import collect
+from so_lyap.roa.falsifier import Falsifier
 from so_lyap.roa.rest import rest_angle
 from so_lyap.roa.survey import Survey
 from so_lyap.roa.volume import take_census
@@ -115,18 +118,25 @@ class Record:
         if obstacle is None or obstacle.state in self.obstacles:
             return
         self.obstacles.append(obstacle.state)
-        if attempt.role != "tested" and level and attempt.ascent.finished:
-            tested = Sublevels(self.run.system, self.run.lyapunov)
-            if not tested.value(torch.tensor([obstacle.state], dtype=torch.float64)) < 1.5 * level:
-                return
-            core = attempt.ascent.prover.core
-            prover = Prover(self.run.system, self.run.lyapunov, core)
-            prover.search_near(obstacle, math.log(level))
-            obstacle = prover.obstacle
-        elif attempt.role != "tested":
+        if attempt.role == "tested":
+            if obstacle.violation and 0 < obstacle.value < level:
+                self._lower_tested_level(obstacle.value, self.describe(obstacle))
+        elif level and attempt.ascent.finished:
+            self._test_near(torch.tensor([obstacle.state], dtype=torch.float64), level)
+
+    def _test_near(self, z: Tensor, level: float) -> None:
+        tested = Sublevels(self.run.system, self.run.lyapunov)
+        domain, generator = tested.domain, self.context.generator("examples")
+        if not tested.value(z) < 1.5 * level:
             return
-        if obstacle and obstacle.violation and 0 < obstacle.value < level:
-            self._lower_tested_level(obstacle)
+        examples = collect(self.survey, domain, 256, generator)
+        falsifier = Falsifier(tested, self.survey, examples, self.context)
+        sheets = torch.cat([z, domain.mirror(z)]) if domain.cover.sheets == 2 else z
+        for state in sheets[domain.allows(sheets)]:
+            probe, log_value = falsifier.search_near(state, level)
+            if log_value < math.log(self.run.result["level"]):
+                value = math.exp(log_value)
+                self._lower_tested_level(value, describe_violation(domain, probe, value))
 
     def close(self) -> None:
         self.save()
@@ -160,11 +170,10 @@ class Record:
         place = {"value": obstacle.value, "rotvec": lie.log(R)[0].tolist(), "x": x[0].tolist()}
         return {"cause": obstacle.cause} | place
 
-    def _lower_tested_level(self, obstacle: Obstacle) -> None:
-        run, level = self.run, _MARGIN * obstacle.value
+    def _lower_tested_level(self, value: float, violation: dict[str, Any]) -> None:
+        run, level = self.run, _MARGIN * value
         if self.best and self._subject(self.best[0]) == self._subject(run.lyapunov):
             level = max(level, self.best[1])
-        violation = self.describe(obstacle)
         self.lowered = (self.lowered or (run.result["level"],))[0], violation
         angle = rest_angle(
             Sublevels(run.system, run.lyapunov), level, self.context.generator("rest")

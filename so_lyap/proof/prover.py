@@ -11,7 +11,7 @@ import torch
 
 from so_lyap.graph import evaluate
 from so_lyap.proof.core.claims import Claim, Problem
-from so_lyap.proof.core.equilibrium import Core, prove_core
+from so_lyap.proof.core.equilibrium import prove_core
 from so_lyap.proof.core.ledger import Ledger, examine, halve
 from so_lyap.proof.core.machine import Array
 from so_lyap.proof.core.program import Bounds
@@ -46,19 +46,18 @@ class Obstacle:
 class Prover:
     """Levels here are values of log V, but for `proved_level`."""
 
-    def __init__(self, system: System, lyapunov: Lyapunov, skipped: Core | None = None) -> None:
-        """`skipped` is a box to leave out unproved. Such a prover only searches for violations."""
+    def __init__(self, system: System, lyapunov: Lyapunov) -> None:
         self.system, self.lyapunov = system, lyapunov
         problem = Problem(system, lyapunov.graph, lyapunov.cut)
         units = Domain(system).scale.numpy()
         # A quaternion's coordinate moves half as far as its angle.
         self.scale = units if system.n == 2 else np.concatenate([[0.5] * 4, units[3:]])
-        self.core = None if skipped else prove_core(problem, self.scale)
+        self.core = prove_core(problem, self.scale)
         self.obstacle: Obstacle | None = None
         self.cells = 0
         self.ledgers: list[Ledger] = []
         self._random = np.random.default_rng(0)
-        if (core := skipped or self.core) is None:
+        if (core := self.core) is None:
             return
         core_width = relative_widths(core.box[None], self.scale).max()
         self._narrowest = min(2.0**-22, core_width * 2.0**-8)
@@ -139,28 +138,6 @@ class Prover:
                 weights, promise = weights[parents], shortfall(bounds, goal).clip(1, 8)[parents]
         return total
 
-    def search_near(self, obstacle: Obstacle, goal: float, most: int = 6000) -> None:
-        """Looks for violations of every claim in shrinking boxes around a state."""
-        centre = self._coordinates(obstacle.state)
-        for ledger in self.ledgers:
-            roots = ledger.claim.roots[:, None]
-            radii = np.outer(0.25 ** np.arange(1, 11), self.scale)
-            low = np.maximum(roots[:, :, 0], centre - radii)
-            high = np.minimum(roots[:, :, 1], centre + radii)
-            flat = (roots[:, :, 0] == roots[:, :, 1]) & (low == high)
-            cells = np.stack([low, high], 2)[((low < high) | flat).all(2)]
-            examined = 0
-            while len(cells) and examined < most:
-                found: list[Obstacle] = []
-                bounds, levels = examine(ledger.claim, cells, ledger.exempt)
-                sides = self._advise(ledger.claim, goal, found, cells, bounds, levels)
-                self._note([each for each in found if each.violation])
-                examined += len(cells)
-                cells = halve(cells, sides)[0]
-                gaps = np.maximum(cells[:, 0] - centre, centre - cells[:, 1]).clip(0) / self.scale
-                sizes = relative_widths(cells, self.scale).max(1)
-                cells = cells[np.argsort(gaps.max(1) / sizes)[:256]]
-
     def _thin(self, cells: Array, weights: Array, promise: Array, size: int) -> tuple[Array, Array]:
         """An unbiased sample of about `size` cells, which favours the promising ones."""
         if len(cells) <= size:
@@ -236,9 +213,3 @@ class Prover:
             half = (p - self.system.target_rotvec[0]) / 2
             return np.hstack([np.cos(half), np.sin(half), x])
         return np.hstack([p / np.linalg.norm(p, axis=1, keepdims=True), x])
-
-    def _coordinates(self, state: Sequence[float]) -> Array:
-        a, x = np.split(np.array(state), [-self.system.d])
-        if self.system.n == 2:
-            return np.array([self.system.target_rotvec[0] + 2 * math.atan2(a[1], a[0]), *x])
-        return np.concatenate([a / abs(a).max(), x])

@@ -81,7 +81,9 @@ def audit(
         level = min(math.exp(min(findings.log_value - findings.doubt, 700)), ceiling)
         suspects = torch.cat([near, findings.suspects])
         if findings.probe is not None:
-            violation = _describe(domain, findings.probe, math.exp(min(findings.log_value, 700)))
+            violation = describe_violation(
+                domain, findings.probe, math.exp(min(findings.log_value, 700))
+            )
 
     for attempt in range(4):
         census = evidence.census(attempt)
@@ -93,7 +95,7 @@ def audit(
         if not len(lost):
             break
         state, value = _lowest_on_paths(sublevels, survey, lost)
-        violation = _describe(domain, torch.cat([state, state.new_tensor([-2])]), value)
+        violation = describe_violation(domain, torch.cat([state, state.new_tensor([-2])]), value)
         level = value / 2 if attempt < 2 else 0.0
         why_empty = None if level else "states inside it failed in simulation at every level tried"
 
@@ -129,7 +131,7 @@ def _lowest_on_paths(sublevels: Sublevels, survey: Survey, z: Tensor) -> tuple[T
     return path[index], value.item()
 
 
-def _describe(domain: Domain, probe: Tensor, value: float) -> dict[str, object]:
+def describe_violation(domain: Domain, probe: Tensor, value: float) -> dict[str, object]:
     R, x = domain.decode(probe[None, :-1])
     match int(probe[-1]):
         case -2:

@@ -101,6 +101,20 @@ class Falsifier:
         doubt = gap + min(0.01 + 0.005 * self._slope(worst.probes[:1]), 0.3)
         return Findings(worst.probes[0], worst.low[0].item(), doubt, suspects)
 
+    def search_near(self, z: Tensor, level: float) -> tuple[Tensor, float]:
+        """The lowest violation by this state, at any scale, and log V there: infinite if none."""
+        generator, faces = self.context.generator("near"), len(self.domain.limits.outputs)
+        probes = torch.cat([z.expand(faces + 1, -1), torch.arange(-1, faces)[:, None]], 1)
+        probes = torch.cat([probes[:1], probes[self.terrain.holds(probes)]]).repeat(128, 1)
+        found, bar = [], math.log(level)
+        for size in (0.1, 1e-3, 1e-5, 1e-7):
+            starts = self.terrain.jitter(probes, size, generator)
+            lengths = size, size / 100
+            found.append(self._ascend(starts, f"{size}", bar, 30, lengths, 0, torch.float64))
+        every = Searches.join(found)
+        lowest = every.low.argmin()
+        return every.probes[lowest], every.low[lowest].item()
+
     def _conditions(self, precision: torch.dtype) -> Conditions:
         def conditions(probes: Tensor) -> tuple[Tensor, Tensor]:
             s, h = self._kernel(probes.to(precision)).double().unbind(1)

@@ -134,7 +134,6 @@ def test_a_violation_lowers_the_tested_level_too(cli, run, own, monkeypatch):
     state, before = plant_equilibrium(run, 0.1), read(run / "result.json")
     if own:  # the prover meets the fault with another V than the tested one
         as_default_method(run)
-        monkeypatch.setattr(verify, "_FEW_STATES", 0)
     outcome = cli("verify run")
     assert "violating state" in outcome.out and "tested level is lowered" in outcome.out
     region, after = so_lyap.load(run), read(run / "result.json")
