@@ -75,7 +75,8 @@ class Record:
     ) -> Attempt:
         values, shares = self._ranked(V)
         cap = cap or 2 * values[values.isfinite()].max().item()
-        ascent = Ascent(Prover(self.run.system, V), cap, self.threads, values[0].item() / 100)
+        least = self.level_to_match(V) if role == "own" and self.best else values[0].item() / 100
+        ascent = Ascent(Prover(self.run.system, V), cap, self.threads, least)
         self.trained += role == "own"
         return Attempt(ascent, role, cap, planned, values, shares)
 

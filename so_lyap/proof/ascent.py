@@ -57,14 +57,23 @@ class Ascent:
         goal = top - far if top - far > prover.level + 1e-9 else top - min(near, far / 2)
         return min(goal, self.top)
 
+    def _rung(self, most: float) -> float:
+        """The seconds for the next rung."""
+        rung = most
+        while rung > max(_FIRST_RUNG, 1.5 * _GROWTH * self.seconds):
+            rung /= _GROWTH
+        if self.prover.level < self._least < self.top:
+            # Even the least goal may cost most of the time, and is then not worth a rung.
+            least = 1.3 * self.prover.forecast(self._least, 512, most * self._rate) / self._rate
+            rung = max(rung, least) if least < 0.2 * most else most
+        return rung
+
     def climb(self, deadline: float) -> Iterator[None]:
         """Works until `time.monotonic()` reaches the deadline, and yields after each batch."""
         prover = self.prover
         with ThreadPoolExecutor(self.threads) as pool:
             while not self.finished and (left := deadline - time.monotonic()) > 0:
-                rung = 0.85 * left
-                while rung > max(_FIRST_RUNG, 1.5 * _GROWTH * self.seconds):
-                    rung /= _GROWTH
+                rung = self._rung(0.85 * left)
                 goal = self.affordable(rung)
                 # A rung under way is finished before a higher one starts.
                 if goal < self.goal or prover.level >= self.goal:

@@ -22,7 +22,7 @@ from so_lyap.roa.swarm import Conditions, Terrain, climb
 EXAMPLES = 30_000
 #: The most steps, where cells are plentiful and where they are scarce.
 STEPS = 3000, 30_000
-_WIDTHS = 24, 24
+_WIDTHS = 28, 28
 _RATE = 0.01
 _TOP = 0.15  # violations count up to this log V, and the region aims at 0
 _CONVERGING, _FAILING, _EQUILIBRIA = 384, 64, 8  # the first rows of a batch
@@ -54,7 +54,7 @@ class _Loss:
         bare = (h + 0.02).where(probes[:, -1] < 0, 3 * (h + 0.003))
         violation = _either(_TOP - s, self.slack(s, h, probes), 0.2)
         violation = violation + share * _either(0.05 - s, bare, 0.03)
-        pressure = 0.3 * (2 / 0.3) ** min(1, share / 0.7)
+        pressure = 0.3 * (4 / 0.3) ** min(1, share / 0.7)
         # Cells must shrink until their error is below V's descent, so the cost follows the ratio
         # of the two. A penalty on roughness alone would only flatten V.
         inside = torch.sigmoid(-4 * good.detach()) + 1e-6
@@ -65,7 +65,7 @@ class _Loss:
             volume
             + self.excluding * exclusion
             + pressure * violation
-            + self.caution * cost
+            + 0.45 * self.caution * cost
             + descent
         )
 
