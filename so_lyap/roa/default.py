@@ -32,8 +32,8 @@ class DefaultMethod:
     examples: int = 30_000
     #: Multiplies the work that V spends on its forecast. 0 leaves the network alone.
     forecast: float = 1.0
-    #: The most forecasts to try, with the ellipsoid and then with the network.
-    trials: int = 3
+    #: The most forecasts to try, with the network. The ellipsoid gets half as many.
+    trials: int = 4
 
     def __post_init__(self) -> None:
         require_positive("method", self, "steps", "rate", "examples", "trials")
@@ -49,8 +49,8 @@ class DefaultMethod:
         operations = self.forecast * min(max(2500 * domain.dimension, 10_000), 30_000)
         forecast = Forecast(survey, domain, examples.converging)
         extension = Extension(forecast, examples, operations, context)
-        # Where the ellipsoid holds far less than half, tuning is left to the network.
-        plain = extension.best(None, Plan(), self.trials, bar=0.5)
+        # An ellipsoid that holds less than half will lose to the network.
+        plain = extension.best(None, Plan(), math.ceil(self.trials / 2), bar=0.5)
         # The network must hold the forecast's ends, and must descend wherever they might fall.
         paths = [examples.converging, examples.converging_paths[::2]]
         ends, later = (extension.ends(plain.plan, z) for z in paths)
@@ -58,8 +58,11 @@ class DefaultMethod:
             paths = [ends, later, *paths]
             examples = replace(examples, converging=ends, converging_paths=torch.cat(paths))
         trained = self._learn(survey, domain, examples, model, dexp, context)
-        # The network needs less of a horizon, which pays for shorter and truer steps.
-        plan = Plan(longer=-1 if plain.held > 0.5 else 1)
+        # The network needs less of a horizon, which pays for shorter and truer steps. Where the
+        # ellipsoid did badly, the reason for that matters more.
+        plan = Plan(longer=plain.plan.longer - 1)
+        if plain.held < 0.5:
+            plan = next(lead for lead in plain.leads if lead != plain.plan)
         learned = extension.best(trained.lyapunov.graph, plan, self.trials, plain.to_beat)
         winner = learned if learned.held > plain.to_beat else plain
         return replace(trained, lyapunov=winner.lyapunov)

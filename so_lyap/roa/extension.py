@@ -66,7 +66,12 @@ class Extension:
         self.typical = choose(examples.converging, _POOL, generator)
         others = examples.converging_paths, examples.failing, examples.failing_paths
         drawn = [choose(pool, _POOL, generator) for pool in others]
-        self.pool = torch.cat([self.typical, *drawn, examples.equilibria])
+        # Samples seldom fall where a body at rest is let go, or one at its target is kicked.
+        some, target = self.typical[: _POOL // 4], self.domain.target
+        attitude = torch.arange(self.domain.size) < self.domain.cover.size
+        axes = torch.cat([some.where(attitude, target), some.where(~attitude, target)])
+        axes = axes[self.domain.allows(axes)]
+        self.pool = torch.cat([self.typical, *drawn, axes, examples.equilibria])
         self._hints: list[Tensor] = []
 
         steps = max(1, round(operations / forecast.step_operations))
@@ -88,7 +93,7 @@ class Extension:
         return end[(cost[:, 0] < 2 * _WALL) & self.domain.allows(end)]
 
     def best(self, terminal: Graph | None, plan: Plan, trials: int, bar: float) -> Trial:
-        """Follows the leads from `plan`, for as long as they stay near the share `bar`."""
+        """Follows the leads from `plan`. A V that cannot hold the share `bar` is not searched."""
         seen: list[Plan] = []
         best: Trial | None = None
         for _ in self.context.progress("tuning the forecast", trials):
@@ -96,12 +101,13 @@ class Extension:
             if best is None or last.held > best.to_beat:
                 best = last
             seen.append(plan)
-            if not bar - 0.2 < best.held < 0.995:
+            if max(best.held, bar) > 0.99:
                 break
             bar = max(bar, best.to_beat)
-            # The same plan is worth a second trial once, with its violation in the pool.
+            if last.leads[0] == plan and seen.count(plan) == 1:
+                continue
             leads = [*last.leads * (last.held > best.held - 0.05), *best.leads, *last.leads]
-            leads = [lead for lead in leads if seen.count(lead) <= (lead == plan == last.leads[0])]
+            leads = [lead for lead in leads if lead not in seen]
             if not leads:
                 break
             plan = leads[0]
@@ -118,7 +124,7 @@ class Extension:
         flow = builder.inline(self.domain.field, builder.inputs)
         parts = Kernel(builder.graph(np.concatenate(tangents(builder.array([cost, W]), flow))))
         sampled = parts(torch.cat([self.pool, self._cliffs(Kernel(builder.graph([W])))]))
-        weight = _best_weight(*sampled.T)
+        weight, _ = self._weight(parts, sampled)
         V = Lyapunov(builder.graph([cost + W * weight]), self.domain.cut)
         costs, values = sampled[:_POOL, 0], sampled[:_POOL, 0] + weight * sampled[:_POOL, 1]
         sublevels, quiet = Sublevels(self.domain.system, V), replace(self.context, quiet=True)
@@ -141,12 +147,23 @@ class Extension:
             # Only the horizon and the wall lose states.
             walled = (costs >= level).double().mean().item()
             leads = [steeper, longer] if 2 * walled > 1 - held else [longer, steeper]
-        elif parts(probe[None, :-1])[0, 0] < level / 2:  # W has too little weight
-            self.pool = torch.cat([self.pool, probe[None, :-1]])
-            leads = [plan, shorter]
-        else:  # the wall magnifies the steps' errors
-            leads = [gentler, shorter]
+        else:  # the steps' errors, which the wall magnifies
+            leads = [plan._replace(longer=plan.longer - 2)] * (level < _WALL / 6) + [
+                shorter,
+                gentler,
+            ]
+        other, hope = self._weight(parts, sampled)
+        if other > 1.5 * weight and hope > held + 0.2 * (1 - held):
+            leads.insert(0, plan)
         return Trial(plan, V, held, leads)
+
+    def _weight(self, parts: Kernel, sampled: Tensor) -> tuple[float, float]:
+        """A search ends on a violation's rim, so there W must descend with plenty to spare."""
+        rims = [probe[:-1] for probe in self._hints if probe[-1] < 0]
+        if rims:
+            spare = sampled.new_tensor([1, 1, 1, 1 / 3])
+            sampled = torch.cat([sampled, parts(torch.stack(rims)) * spare])
+        return _best_weight(*sampled.T)
 
     def _cliffs(self, W: Kernel) -> Tensor:
         """States that linger by a saddle, where the flow magnifies the steps' errors."""
@@ -171,8 +188,8 @@ class Extension:
         return builder.graph([quadratic(survey, offset, rest, P / P.trace())])
 
 
-def _best_weight(cost: Tensor, W: Tensor, cost_rate: Tensor, W_rate: Tensor) -> float:
-    """The largest weight that holds nearly the most converging samples below any that rises."""
+def _best_weight(cost: Tensor, W: Tensor, cost_rate: Tensor, W_rate: Tensor) -> tuple[float, float]:
+    """The largest weight that holds nearly the most samples below any that rises, and that share."""
     weights = torch.logspace(-9, 3, 100, dtype=W.dtype) / W[:_POOL].nanmedian().clamp(min=1e-30)
     shares = []
     for weight in weights:
@@ -181,4 +198,4 @@ def _best_weight(cost: Tensor, W: Tensor, cost_rate: Tensor, W_rate: Tensor) -> 
         level = V.where(cost_rate + weight * W_rate >= 0, math.inf).min().mul(0.7).clamp(max=_WALL)
         shares.append((V[:_POOL] < level).double().mean())
     held = torch.stack(shares)
-    return weights[held >= 0.997 * held.max()][-1].item()
+    return weights[held >= 0.997 * held.max()][-1].item(), held.max().item()
