@@ -61,7 +61,7 @@ class Machine:
         """Computes in the inputs' precision, single or double."""
         inputs, dtype = np.ascontiguousarray(inputs), inputs.dtype
         outputs = np.empty((len(inputs), self.outputs), dtype)
-        run = partial(_run, self.code, self.data, self.registers, tanh_series(dtype.type))
+        run = partial(_run, self.code, self.data, self.registers, tanh_series(dtype))
         threads = min(torch.get_num_threads(), len(inputs) * len(self.code) // _WORTH_A_THREAD)
         if threads < 2:
             run(inputs, outputs)

@@ -33,7 +33,7 @@ class Perceptron:
             self.weights[k, : len(weight), : weight.shape[1]] = weight
             self.biases[k, : len(bias)] = bias
         self.transposed[:] = self.weights.transpose(0, 2, 1)
-        self.series = tanh_series(dtype.type)
+        self.series = tanh_series(dtype)
 
     def forward(self, inputs: Array, record: bool) -> tuple[Array, Array]:
         """`inputs` is (batch, 1 or 2, width): values, then any tangents. So is the output.

@@ -18,11 +18,11 @@ SIDE = 32
 
 
 @functools.cache
-def tanh_series(dtype: type[np.floating]) -> tuple[Any, ...]:
+def tanh_series(dtype: np.dtype[Any]) -> tuple[Any, ...]:
     """The constants of `tanh` in this precision: its range, then expm1's Taylor coefficients."""
     limit, terms = (10, 6) if dtype == np.float32 else (20, 15)
     coefficients = (1 / math.factorial(k) for k in range(terms, 0, -1))
-    return tuple(map(dtype, (limit, 1 / 32, *coefficients)))
+    return tuple(map(dtype.type, (limit, 1 / 32, *coefficients)))
 
 
 @numba.njit(inline="always", error_model="numpy")

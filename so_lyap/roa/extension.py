@@ -189,7 +189,7 @@ class Extension:
 
 
 def _best_weight(cost: Tensor, W: Tensor, cost_rate: Tensor, W_rate: Tensor) -> tuple[float, float]:
-    """The largest weight that holds nearly the most samples below any that rises, and that share."""
+    """The largest weight that holds nearly the most samples below any that rises; that share."""
     weights = torch.logspace(-9, 3, 100, dtype=W.dtype) / W[:_POOL].nanmedian().clamp(min=1e-30)
     shares = []
     for weight in weights:

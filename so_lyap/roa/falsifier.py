@@ -151,8 +151,8 @@ class Falsifier:
         z = z[self.domain.allows(z)]
         sizes = 0.5 * torch.rand(len(z), 1, generator=generator) ** 2
         faces = terrain.on_faces(choose(z, _BATCH, generator), generator)
-        inner = [terrain.jitter(interior(z), sizes, generator), interior(faces[:, :-1])]
-        inner = torch.cat([*inner, self._cliffs(bar, generator)])
+        scattered = terrain.jitter(interior(z), sizes, generator)
+        inner = torch.cat([scattered, interior(faces[:, :-1]), self._cliffs(bar, generator)])
         faces = torch.cat([faces, choose(self._leaks, _BATCH // 4, generator)])
         chosen = []
         for probes, count in ((inner, _BATCH * 7 // 16), (faces, _BATCH // 16)):

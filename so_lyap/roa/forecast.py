@@ -95,7 +95,7 @@ class Forecast:
             # The cut's own gauge has a cusp. The trace is n − 4 or less at any half turn.
             turn = system.n - np.trace(self.domain.cover.matrix(a))
             gauges[system.d] = turn * (steepness / 3.6)
-        total: Scalar = sum((gauge - (steepness - 1)).apply("max", 0) ** 8 for gauge in gauges)
+        total: Scalar = np.sum([(gauge - (steepness - 1)).apply("max", 0) ** 8 for gauge in gauges])
         return total
 
     def _distance(self, z: Scalars) -> Scalar:
