@@ -158,7 +158,7 @@ class Terrain:
 
 def _normalised(vector: Scalars, power: float) -> Scalars:
     """vector / ‖vector‖^power, or zero where that is not finite."""
-    square = vector @ vector
+    square: Scalar = (vector * vector).sum()
     usable = square.apply("lt", 1e300) * (-square).apply("lt", -1e-300)
     factor = 1 / square ** (power / 2)
     return np.array([usable.apply("where", entry * factor, 0) for entry in vector])
