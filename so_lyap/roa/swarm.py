@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from so_lyap.graph import Builder, Kernel, Scalars
+from so_lyap.graph import Builder, Kernel, Scalar, Scalars
 from so_lyap.systems import Domain
 
 #: probes -> (log V, h), differentiable
