@@ -40,7 +40,7 @@ class Ascent:
     def affordable(self, seconds: float) -> float:
         """The highest goal that is forecast to take no longer than this."""
         prover, cells = self.prover, seconds * self._rate
-        beam = int(min(max(cells / 8000, 96), 2048))
+        beam = int(min(max(cells / 8000, 96), 4096))
         top = math.inf
         while self.top < top and not self.finished:  # a forecast may find a lower obstacle
             top = self.top

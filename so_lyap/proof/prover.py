@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,8 @@ from so_lyap.proof.core.program import Bounds
 from so_lyap.proof.splitting import (
     MOST_HALVINGS,
     best_sides,
+    expense,
     relative_widths,
-    shortfall,
     widest_sides,
 )
 from so_lyap.region import Lyapunov
@@ -121,9 +122,9 @@ class Prover:
         total = 0.0
         for index, ledger in enumerate(self.ledgers):
             size = max(beam // 8, 48) if index else beam
-            cells = ledger.tiles[ledger.levels < goal]
-            weights, promise = np.ones(len(cells)), np.ones(len(cells))
-            first = 8  # the tiles differ most in cost, so more of them are drawn
+            cells = ledger.tiles[short := ledger.levels < goal]
+            weights, promise = np.ones(len(cells)), expense(self._tile_bounds[index], goal)[short]
+            first = 2  # the tiles differ most in cost, so more of them are drawn
             while len(cells):
                 cells, weights = self._thin(cells, weights, promise, size * first)
                 total, first = total + weights.sum(), 1
@@ -135,8 +136,12 @@ class Prover:
                     return math.inf
                 size = min(size, 96) if total > most else size
                 cells, parents = halve(cells, sides)
-                weights, promise = weights[parents], shortfall(bounds, goal).clip(1, 8)[parents]
+                weights, promise = weights[parents], expense(bounds, goal)[parents]
         return total
+
+    @cached_property
+    def _tile_bounds(self) -> list[Bounds]:
+        return [ledger.claim.program.bound(ledger.tiles) for ledger in self.ledgers]
 
     def _thin(self, cells: Array, weights: Array, promise: Array, size: int) -> tuple[Array, Array]:
         """An unbiased sample of about `size` cells, which favours the promising ones."""

@@ -48,6 +48,11 @@ def shortfall(bounds: Bounds, goal: float) -> Array:
         return np.where(margin > 0, bounds.slack / margin, np.inf).min(1)
 
 
+def expense(bounds: Bounds, goal: float) -> Array:
+    """Roughly how many pieces each cell will need. A few cells need most of them."""
+    return np.nan_to_num(shortfall(bounds, goal), nan=np.inf).clip(1, 40) ** 1.5
+
+
 def _margin(bounds: Bounds, goal: float) -> Array:
     margin = -bounds.middle
     margin[:, 0] -= goal

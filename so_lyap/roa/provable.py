@@ -22,7 +22,7 @@ from so_lyap.roa.swarm import Conditions, Terrain, climb
 EXAMPLES = 30_000
 #: The most steps, where cells are plentiful and where they are scarce.
 STEPS = 3000, 30_000
-_WIDTHS = 28, 28
+_WIDTHS = 24, 24
 _RATE = 0.01
 _TOP = 0.15  # violations count up to this log V, and the region aims at 0
 _CONVERGING, _FAILING, _EQUILIBRIA = 384, 64, 8  # the first rows of a batch
@@ -65,7 +65,7 @@ class _Loss:
             volume
             + self.excluding * exclusion
             + pressure * violation
-            + 0.45 * self.caution * cost
+            + self.caution * min(max(0.45 * self.caution**4, 0.45), 1.2) * cost
             + descent
         )
 
