@@ -41,9 +41,8 @@ class QuadraticMethod:
         domain = survey.domain
         terrain, form = Terrain(domain, survey.spread), _Form(survey)
         examples = collect(survey, domain, 2000, generator)
-        known = torch.cat(
-            [interior(examples.equilibria), find_leaks(terrain, survey, examples, 2048, generator)]
-        )
+        equilibria = interior(examples.equilibria)
+        known = torch.cat([equilibria, find_leaks(terrain, survey, examples, 2048, generator)])
         memory = torch.cat([known, interior(examples.failing)])
         memory = memory[form.conditions(*form.shape(), memory)[0].argsort()[:256]]
         particles = interior(choose(examples.converging, _PARTICLES, generator))
@@ -61,8 +60,11 @@ class QuadraticMethod:
             before, conditions = particles, partial(form.conditions, L.detach(), k.detach())
             particles, s, h = climb(terrain, conditions, before, velocity, _cap, strides)
             memory = torch.cat([memory, before[_violation(s, h, before).topk(2).indices]])[-512:]
-            probes = torch.cat([before, memory])
-            violation = _violation(*form.conditions(L, k, probes), probes).relu().topk(16)[0].mean()
+            probes = torch.cat([before, memory, equilibria])
+            s, h = form.conditions(L, k, probes)
+            violation = _violation(s, h, probes).relu().topk(16)[0].mean()
+            if len(equilibria):  # V cannot be made to fall there, so they must be left outside
+                violation = violation + (-s[-len(equilibria) :].min()).relu()
             violation = violation + (form.worst_local_rate(L) + 0.05).relu()
             log_size = -L.diag().abs().log().mean()
             optimiser.param_groups[0]["lr"] = self.rate * (1 - step / self.steps) ** 2

@@ -78,6 +78,13 @@ def test_the_audited_region_is_right(spec, method, model, dexp, least):
     assert lie.log(R).abs().max() < 0.01 and x.abs().max() < 0.01
 
 
+@pytest.mark.parametrize("seed", [0, 2])
+def test_the_quadratic_keeps_the_targets_other_spinor_outside(seed):
+    system, context = Pendulum(n=2).build("pendulum"), Context(seed, quiet=True)
+    V = QuadraticMethod().train(system, GroupModel(), Dexp(), context).lyapunov
+    assert audit(system, V, Effort(1000, 20, 2000), context).coverage > 0.68
+
+
 class Memory(dict):
     load = dict.get
 
