@@ -1,4 +1,4 @@
-"""Measures the tables of docs/benchmarks.md, and prints them as Markdown.
+"""Measures the figures of docs/benchmarks.md, and prints them as Markdown tables.
 
     python scripts/benchmark.py [SECTION ...] [--seeds 3] [--preset quick] [--verify SECONDS]
 

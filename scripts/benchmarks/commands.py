@@ -1,4 +1,4 @@
-"""The wall time and peak memory of each command, and the speed of `contains`."""
+"""The wall time of each command, and the speed of `contains`."""
 
 import contextlib
 import tempfile
@@ -39,12 +39,12 @@ def table() -> str:
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         states.write_csv("million.csv")
         states.head(1000).write_csv("thousand.csv")
-        costs = {command: timed(*command.split()) for command in COMMANDS}
+        costs = {command: timed(*command.split())[0] for command in COMMANDS}
         region = so_lyap.load("run")
     region.contains(R[:1000], x[:1000])
     start = time.perf_counter()
     region.contains(R, x)
     seconds = time.perf_counter() - start
-    rows = [[f"`{command}`", f"{wall:.1f}", round(peak)] for command, (wall, peak) in costs.items()]
-    rows.append(["`region.contains` on a million states", f"{seconds:.2f}", ""])
-    return markdown(["command", "seconds", "MB"], rows)
+    rows = [[f"`{command}`", f"{wall:.1f}"] for command, wall in costs.items()]
+    rows.append(["`region.contains` on a million states", f"{seconds:.2f}"])
+    return markdown(["command", "seconds"], rows)
