@@ -75,14 +75,18 @@ class Record:
     ) -> Attempt:
         values, shares = self._ranked(V)
         cap = cap or 2 * values[values.isfinite()].max().item()
-        least = self.level_to_match(V) if role == "own" and self.best else values[0].item() / 100
+        least = values[0].item() / 100
+        if role == "own" and self.best:
+            least = self._matching(values, shares)
         ascent = Ascent(Prover(self.run.system, V), cap, self.threads, least)
         self.trained += role == "own"
         return Attempt(ascent, role, cap, planned, values, shares)
 
     def level_to_match(self, V: Lyapunov) -> float:
         """The level past which V's region would be the largest proved."""
-        values, shares = self._ranked(V)
+        return self._matching(*self._ranked(V))
+
+    def _matching(self, values: Tensor, shares: Tensor) -> float:
         return values[min(int((shares <= self.coverage + 1e-9).sum()), len(values) - 1)].item()
 
     def save(self) -> None:

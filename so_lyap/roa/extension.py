@@ -148,13 +148,13 @@ class Extension:
             walled = (costs >= level).double().mean().item()
             leads = [steeper, longer] if 2 * walled > 1 - held else [longer, steeper]
         else:  # the steps' errors, which the wall magnifies
-            leads = [plan._replace(longer=plan.longer - 2)] * (level < _WALL / 6) + [
-                shorter,
-                gentler,
-            ]
-        other, hope = self._weight(parts, sampled)
-        if other > 1.5 * weight and hope > held + 0.2 * (1 - held):
-            leads.insert(0, plan)
+            leads = [shorter, gentler]
+            if level < _WALL / 6:
+                leads.insert(0, plan._replace(longer=plan.longer - 2))
+        if probe is not None:  # what the search found may call for another weight
+            other, hope = self._weight(parts, sampled)
+            if other > 1.5 * weight and hope > held + 0.2 * (1 - held):
+                leads.insert(0, plan)
         return Trial(plan, V, held, leads)
 
     def _weight(self, parts: Kernel, sampled: Tensor) -> tuple[float, float]:
