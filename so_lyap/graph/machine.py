@@ -1,6 +1,6 @@
 """A compiled register machine for graphs without blocks.
 
-Each instruction acts on 64 states at once, so that the cost of decoding it is shared and its loop
+Each instruction acts on 128 states at once, so that the cost of decoding it is shared and its loop
 fills the processor's vector units. The machine is compiled once, whatever the graph.
 """
 
@@ -14,26 +14,40 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from so_lyap.graph.program import Graph
+from so_lyap.graph.program import Graph, Node
 from so_lyap.graph.vectors import tanh, tanh_series
 
 type Array = NDArray[Any]
 
-LANES = 64
+LANES = 128
 _WORTH_A_THREAD = 2_000_000  # instructions × states, about half a millisecond
 _OPS = (
     *("add", "sub", "mul", "gate", "neg", "div", "input", "output", "const", "min", "max"),
     *("where", "lt", "le", "eq", "abs", "sqrt", "tanh", "sign", "floor", "sin", "cos", "exp"),
     *("log", "atan2", "pow", "tan", "asin", "acos", "atan", "sinh", "cosh", "sigmoid", "erf"),
+    *("scale", "shift"),
 )
 ADD, SUB, MUL, GATE, NEG, DIV, INPUT, OUTPUT, CONST, MIN, MAX = range(11)
 WHERE, LT, LE, EQ, ABS, SQRT, TANH, SIGN, FLOOR, SIN, COS, EXP = range(11, 23)
 LOG, ATAN2, POW, TAN, ASIN, ACOS, ATAN, SINH, COSH, SIGMOID, ERF = range(23, 34)
+SCALE, SHIFT = range(34, 36)  # a product and a sum with a constant
+
+
+def _with_constant(node: Node, graph: Graph) -> Node:
+    """A constant that is part of its instruction needs no register, and no loading."""
+    if node.op in ("mul", "add", "sub"):
+        for a, b in (node.args, node.args[::-1])[: 1 if node.op == "sub" else 2]:
+            op, _, value = graph.nodes[b]
+            if op == "const":
+                value = -value if node.op == "sub" else value
+                return Node("scale" if node.op == "mul" else "shift", (a,), value)
+    return node
 
 
 class Machine:
     def __init__(self, graph: Graph) -> None:
-        last_use = {arg: index for index, node in enumerate(graph.nodes) for arg in node.args}
+        nodes = [_with_constant(node, graph) for node in graph.nodes]
+        last_use = {arg: index for index, node in enumerate(nodes) for arg in node.args}
         columns: dict[int, list[int]] = {}
         for column, index in enumerate(graph.outputs):
             columns.setdefault(index, []).append(column)
@@ -42,26 +56,29 @@ class Machine:
         code: list[list[int]] = []
         data: list[float] = []
         self.registers, self.outputs = 1, len(graph.outputs)
-        for index, node in enumerate(graph.nodes):
+        for index, node in enumerate(nodes):
+            if index not in last_use and index not in columns:
+                continue
             if not free:
                 free.append(self.registers)
                 self.registers += 1
             register[index] = free.pop()
             args = [register[arg] for arg in node.args]
             code.append([_OPS.index(node.op), register[index], *args, *[0] * (3 - len(args))])
-            data.append(node.data or 0)
+            data.append(0 if node.data is None else node.data)
             for column in columns.get(index, ()):
                 code.append([OUTPUT, 0, register[index], 0, 0])
                 data.append(column)
             free += [register[k] for k in {*node.args, index} if last_use.get(k, index) == index]
         self.code = np.array(code, np.uint32).reshape(-1, 5)
-        self.data = np.array(data, np.float64)
+        with np.errstate(over="ignore"):
+            self.data = {np.dtype(kind): np.array(data, kind) for kind in (np.float32, np.float64)}
 
     def __call__(self, inputs: Array) -> Array:
         """Computes in the inputs' precision, single or double."""
         inputs, dtype = np.ascontiguousarray(inputs), inputs.dtype
         outputs = np.empty((len(inputs), self.outputs), dtype)
-        run = partial(_run, self.code, self.data, self.registers, tanh_series(dtype))
+        run = partial(_run, self.code, self.data[dtype], self.registers, tanh_series(dtype))
         threads = min(torch.get_num_threads(), len(inputs) * len(self.code) // _WORTH_A_THREAD)
         if threads < 2:
             run(inputs, outputs)
@@ -125,6 +142,14 @@ def _run(
             elif op == MUL:
                 for i in range(LANES):
                     r[y, i] = r[a, i] * r[b, i]
+            elif op == SCALE:
+                value = data[k]
+                for i in range(LANES):
+                    r[y, i] = r[a, i] * value
+            elif op == SHIFT:
+                value = data[k]
+                for i in range(LANES):
+                    r[y, i] = r[a, i] + value
             elif op == GATE:
                 for i in range(LANES):
                     product = r[a, i] * r[b, i]
