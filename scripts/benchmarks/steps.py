@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import override
 
 from benchmarks.shell import markdown
+
 from so_lyap.context import Context, keep_freed_memory
 from so_lyap.roa import DefaultMethod, Dexp, GroupModel, LogModel, PaperMethod
 from so_lyap.systems import Pendulum

@@ -1,5 +1,7 @@
 """`experiment=roa`: train V, audit it, and set the best quadratic beside it."""
 
+import hashlib
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
@@ -88,12 +90,25 @@ class Roa(Recipe):
             trained = self.method.train(system, model, dexp, context)
             marks = {"switch_step": trained.switch_step, "claimed_level": trained.claimed_level}
             folder.write(HISTORY, marks | {"history": trained.history})
+            spares = [[_text(V), hope] for V, hope in trained.spares]
+            context.save("spares", {"spares": spares})
             folder.write(LYAPUNOV, lyapunov_to_json(trained.lyapunov))
-        # What is audited is what was stored.
-        V = folder.read(LYAPUNOV, lambda stored: lyapunov_from_json(stored, system))
         evidence = Evidence(system, self.audit.samples, context)
         test = partial(audited, system, effort=self.audit, context=context, evidence=evidence)
-        result = once(context, "audited", lambda: test(V))
+
+        def tested(V: Lyapunov) -> Result:
+            """A checkpoint belongs to one V, so that no level is ever paired with another."""
+            name = hashlib.sha256(_text(V).encode()).hexdigest()[:16]
+            return once(context, name, lambda: test(V))
+
+        # What is audited is what was stored.
+        result = tested(folder.read(LYAPUNOV, lambda stored: lyapunov_from_json(stored, system)))
+        for text, hope in (context.restore("spares") or {}).get("spares", []):
+            if result["coverage"] < hope - 0.05:
+                other = tested(lyapunov_from_json(spare := json.loads(text), system))
+                if other["coverage"] > result["coverage"]:
+                    folder.write(LYAPUNOV, spare)
+                    result = other
         if self.baseline and "baseline" not in self.ignored() and not folder.has(BASELINE):
             apart = Context(context.seed, context.device, quiet=context.quiet)
             quadratic = self.baseline.train(system, model, dexp, apart).lyapunov
@@ -113,6 +128,10 @@ class Roa(Recipe):
 
     def summary(self, folder: RunFolder, result: Result) -> list[str]:
         return closing_lines(RoaRun(folder))
+
+
+def _text(V: Lyapunov) -> str:
+    return json.dumps(lyapunov_to_json(V))
 
 
 def once(context: Context, name: str, work: Callable[[], Result]) -> Result:

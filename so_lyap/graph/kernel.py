@@ -11,6 +11,7 @@ from so_lyap.graph.builder import Builder
 from so_lyap.graph.calculus import adjoint, tangents
 from so_lyap.graph.ops import BLOCK
 from so_lyap.graph.program import Graph, Node, block_width
+from so_lyap.lie.accelerated import are_plain
 lazy from so_lyap.graph.machine import Machine
 
 
@@ -83,6 +84,8 @@ class _Stretch:
         return _Stretch(builder.graph(rates[1]))
 
     def __call__(self, inputs: Tensor) -> Tensor:
+        if are_plain((inputs,)) and not (inputs.requires_grad and torch.is_grad_enabled()):
+            return _Differentiable.forward(inputs, self)  # `apply` costs more than a small batch
         outputs: Tensor = _Differentiable.apply(inputs, self)
         return outputs
 

@@ -26,7 +26,7 @@ class Map(NamedTuple):
     pullback: Callable[..., tuple[Tensor | None, ...]] | None
 
     def __call__(self, n: int, *inputs: Tensor) -> Tensor:
-        if n == 2 or not _are_plain(inputs):
+        if n == 2 or not are_plain(inputs):
             return self.formula(*inputs)
         if not (torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)):
             return self.kernel(*inputs)
@@ -44,7 +44,7 @@ class _Kernel(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *cotangents: Tensor) -> tuple[Tensor | None, ...]:
         output, *inputs = ctx.saved_tensors
-        if torch.is_grad_enabled() or not _are_plain(cotangents):
+        if torch.is_grad_enabled() or not are_plain(cotangents):
             formula = ctx.function.formula
             if ctx.function is log:  # At a half turn, a second look could pick the other branch.
                 formula = functools.partial(formulas.log_through, output.detach())
@@ -52,7 +52,7 @@ class _Kernel(torch.autograd.Function):
         return None, *ctx.function.pullback(output, *cotangents, *inputs)
 
 
-def _are_plain(tensors: tuple[Tensor, ...]) -> bool:
+def are_plain(tensors: tuple[Tensor, ...]) -> bool:
     """Whether these are numbers in main memory that no transform or tracer is watching."""
     return not (
         torch.compiler.is_compiling()

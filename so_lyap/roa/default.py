@@ -65,7 +65,9 @@ class DefaultMethod:
             plan = next(lead for lead in plain.leads if lead != plain.plan)
         learned = extension.best(trained.lyapunov.graph, plan, self.trials, plain.to_beat)
         winner = learned if learned.held > plain.to_beat else plain
-        return replace(trained, lyapunov=winner.lyapunov)
+        others = [(each.lyapunov, each.held) for each in extension.leaders if each is not winner]
+        spares = sorted(others, key=lambda spare: spare[1], reverse=True)[:3]
+        return replace(trained, lyapunov=winner.lyapunov, spares=spares)
 
     def _learn(
         self,

@@ -73,6 +73,8 @@ class Extension:
         axes = axes[self.domain.allows(axes)]
         self.pool = torch.cat([self.typical, *drawn, axes, examples.equilibria])
         self._hints: list[Tensor] = []
+        #: Each trial that was the best so far.
+        self.leaders: list[Trial] = []
 
         steps = max(1, round(operations / forecast.step_operations))
         arrival = self.survey.simulator.run(self.typical[:1024]).time.quantile(0.99).item()
@@ -99,7 +101,7 @@ class Extension:
         for _ in self.context.progress("tuning the forecast", trials):
             last = self._trial(terminal, plan, bar, _SEARCHES[:trials])
             if best is None or last.held > best.to_beat:
-                best = last
+                self.leaders.append(best := last)
             seen.append(plan)
             if max(best.held, bar) > 0.99:
                 break

@@ -69,6 +69,10 @@ class Falsifier:
         self._kernel = Kernel(graph, context.device)
         generator = context.generator("leaks")
         self._leaks = find_leaks(self.terrain, survey, examples, 16 * _BATCH, generator)
+        # Where several limits are near at once, the flow is fastest and a V most often wrong.
+        box = self.domain.limit_values(examples.converging)[:, : 2 * self.domain.system.d]
+        nearness = box.mul(4).exp().sum(1)
+        self._cornered = examples.converging[nearness.topk(len(nearness) // 20).indices]
 
     def search(self, starts: int, steps: int, hints: Sequence[Tensor] = ()) -> Findings:
         """`hints` are probes at which a similar V failed."""
@@ -136,12 +140,13 @@ class Falsifier:
         return Searches.join([known, searches]).lowest()
 
     def _explore(self, batch: int, bar: float, steps: int) -> Searches:
-        """Of eight times as many candidates, starts from the worst and from random ones."""
+        """Of nine times as many candidates, starts from the worst and from random ones."""
         examples, terrain = self.examples, self.terrain
         generator = self.context.generator(f"starts {batch}")
         pools = [
             (examples.converging, 1.5),
             (examples.converging_paths, 2),
+            (self._cornered, 1),
             (examples.failing_paths, 0.5),
             (examples.equilibria, 0.25),
         ]

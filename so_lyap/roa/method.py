@@ -1,6 +1,7 @@
 """What every training method is given, and what it returns."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, Protocol
 
@@ -70,6 +71,8 @@ class Trained:
     switch_step: int | None = None
     #: The level that the method itself would claim. Only the audit's is offered as safe.
     claimed_level: float | None = None
+    #: Other Vs, with the coverage that each promises, in case the audit leaves less of the first.
+    spares: Sequence[tuple[Lyapunov, float]] = ()
 
 
 class Method(Protocol):
