@@ -5,22 +5,20 @@ fills the processor's vector units. The machine is compiled once, whatever the g
 """
 
 import math
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import numba
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from so_lyap.graph.program import Graph, Node
 from so_lyap.graph.vectors import tanh, tanh_series
+from so_lyap.parallel import over_rows
 
 type Array = NDArray[Any]
 
 LANES = 128
-_WORTH_A_THREAD = 2_000_000  # instructions × states, about half a millisecond
 _OPS = (
     *("add", "sub", "mul", "gate", "neg", "div", "input", "output", "const", "min", "max"),
     *("where", "lt", "le", "eq", "abs", "sqrt", "tanh", "sign", "floor", "sin", "cos", "exp"),
@@ -79,12 +77,7 @@ class Machine:
         inputs, dtype = np.ascontiguousarray(inputs), inputs.dtype
         outputs = np.empty((len(inputs), self.outputs), dtype)
         run = partial(_run, self.code, self.data[dtype], self.registers, tanh_series(dtype))
-        threads = min(torch.get_num_threads(), len(inputs) * len(self.code) // _WORTH_A_THREAD)
-        if threads < 2:
-            run(inputs, outputs)
-        else:
-            with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(run, *(np.array_split(a, threads) for a in (inputs, outputs))))
+        over_rows(run, len(self.code), inputs, outputs)
         return outputs
 
 

@@ -5,6 +5,7 @@ serve everything else: other devices, higher derivatives, forward mode, torch.fu
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from torch.autograd import forward_ad
 
 from so_lyap.lie import formulas
 from so_lyap.lie.algebra import dimension, positions, vector_size
+from so_lyap.parallel import over_rows
 lazy from so_lyap.lie import kernels, kernels_so3
 
 
@@ -74,7 +76,8 @@ def _run(
         for tensor in inputs
     ]
     out = np.empty((rows, *shape), arrays[0].dtype)
-    kernel(*arrays, out)
+    entries = sum(math.prod(array.shape[1:]) for array in (*arrays, out))
+    over_rows(kernel, 30 * entries, *arrays, out)
     return torch.from_numpy(out.reshape(*batch, *shape))
 
 

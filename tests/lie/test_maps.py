@@ -240,3 +240,20 @@ def test_a_torch_function_mode_sees_one_call_for_each_map():
     with Recorder():
         lie.log(lie.exp(w))
     assert seen == [lie.exp, lie.log]
+
+
+@pytest.mark.parametrize("n", [3, 6])
+def test_the_thread_count_changes_no_bit(n):
+    w, usual = (
+        lie.sample_chart(20_001, n, torch.Generator().manual_seed(0)),
+        torch.get_num_threads(),
+    )
+    results = []
+    try:
+        for threads in (1, 3):
+            torch.set_num_threads(threads)
+            R = lie.exp(w)
+            results.append(torch.cat([R.flatten(1), lie.log(R), lie.dexp_inv(w, w.flip(1))], 1))
+    finally:
+        torch.set_num_threads(usual)
+    assert torch.equal(*results)
