@@ -65,7 +65,12 @@ class Builder:
         self.source: str | None = None
         self._known: dict[Node, int] = {}
         self._constants: dict[int, float] = {}
-        self.inputs: Scalars = self.array(self._add(Node("input", (), k)) for k in range(inputs))
+        self._inputs = [self._add(Node("input", (), k)).index for k in range(inputs)]
+
+    @property
+    def inputs(self) -> Scalars:
+        """Not kept, since Python cannot collect a cycle that passes through a NumPy array."""
+        return self.array(Scalar(self, index) for index in self._inputs)
 
     def wrap(self, value: Operand) -> Scalar:
         if isinstance(value, Scalar):

@@ -1,4 +1,5 @@
 import json
+import weakref
 
 import numpy as np
 import pytest
@@ -172,3 +173,10 @@ def test_moving_signs_outward_changes_no_value(name):
     both = [*builder.inline(graph, builder.inputs), *builder.inline(graph, -builder.inputs)]
     expected = torch.cat([evaluate(graph, z), evaluate(graph, -z)], 1)
     assert torch.equal(evaluate(builder.graph(both), z), expected)
+
+
+def test_a_builder_is_freed_once_its_graph_is_made():
+    builder = Builder(2)
+    graph, alive = builder.graph(builder.inputs * 2), weakref.ref(builder)
+    del builder
+    assert alive() is None and len(graph.outputs) == 2
