@@ -85,7 +85,7 @@ class _Schedule:
         return 5 + self.left / 100
 
     def _train_and_prove(self) -> None:
-        record, apprentice, took, boldness = self.record, None, 0.0, 1.0
+        record, apprentice, took, boldness, idle = self.record, None, 0.0, 1.0, 0
         while record.coverage < _ENOUGH and self.left > took:
             begun, before, planned = time.monotonic(), record.coverage, self.left
             apprentice = apprentice or Apprentice(record.survey, self.context, record.trained)
@@ -94,7 +94,8 @@ class _Schedule:
             attempt = record.begin(self._comparable(V), "own", planned=planned)
             trained = time.monotonic()
             self._prove(attempt, self.left)
-            if record.coverage < before + 0.005 and took:
+            idle = idle + 1 if record.coverage < before + 0.005 else 0
+            if idle == 2:
                 return
             # The proof met an obstacle with time to spare, so a rougher V can be afforded.
             took = 2 * (trained - begun)

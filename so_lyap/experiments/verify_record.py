@@ -75,10 +75,10 @@ class Record:
     ) -> Attempt:
         values, shares = self._ranked(V)
         cap = cap or 2 * values[values.isfinite()].max().item()
-        least = values[0].item() / 100
-        if role == "own" and self.best:
-            least = self._matching(values, shares)
-        ascent = Ascent(Prover(self.run.system, V), cap, self.threads, least)
+        rival = self._matching(values, shares) if role == "own" and self.best else 0
+        ascent = Ascent(
+            Prover(self.run.system, V), cap, self.threads, values[0].item() / 100, rival
+        )
         self.trained += role == "own"
         return Attempt(ascent, role, cap, planned, values, shares)
 

@@ -18,9 +18,13 @@ _FIRST_RUNG = 3.0  # seconds
 class Ascent:
     """Proves levels of V up to `cap`. Goals are values of log V."""
 
-    def __init__(self, prover: Prover, cap: float, threads: int, least: float = 0) -> None:
-        """No goal is set below the level `least`, whose region is too small to matter."""
-        self._least = math.log(least or 1e-6 * cap)
+    def __init__(
+        self, prover: Prover, cap: float, threads: int, least: float = 0, rival: float = 0
+    ) -> None:
+        """The region of the level `least` is too small to matter, and that of `rival` is only as
+        large as another V's. No goal is set below either, unless an obstacle is below `least`."""
+        self._rival = math.log(rival) if rival else -math.inf
+        self._least = max(math.log(least or 1e-6 * cap), self._rival)
         self.prover, self.threads, self._cap = prover, threads, math.log(cap)
         self.goal = -math.inf
         #: The time spent on cells so far, in this sitting and in earlier ones.
@@ -33,9 +37,10 @@ class Ascent:
 
     @property
     def finished(self) -> bool:
-        """Whether more time could not raise the level."""
-        core = self.prover.core
-        return core is None or max(self.prover.level, math.log(core.floor or 1e-300)) >= self.top
+        """Whether more time could not raise the level, or not to one that matters."""
+        if (core := self.prover.core) is None:
+            return True
+        return max(self.prover.level, math.log(core.floor or 1e-300), self._rival) >= self.top
 
     def affordable(self, seconds: float) -> float:
         """The highest goal that is forecast to take no longer than this."""

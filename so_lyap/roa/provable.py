@@ -11,10 +11,11 @@ from torch.nn.functional import huber_loss, softplus
 
 from so_lyap.context import Context
 from so_lyap.graph import Network
-from so_lyap.region import Lyapunov
+from so_lyap.region import Lyapunov, Sublevels
 from so_lyap.roa.candidate import Candidate, as_network, initial_layers
 from so_lyap.roa.conditions import interior
 from so_lyap.roa.examples import Examples, choose, collect
+from so_lyap.roa.falsifier import Falsifier
 from so_lyap.roa.soap import Soap
 from so_lyap.roa.survey import Survey
 from so_lyap.roa.swarm import Conditions, Terrain, climb
@@ -27,6 +28,8 @@ _RATE = 0.01
 _TOP = 0.15  # violations count up to this log V, and the region aims at 0
 _CONVERGING, _FAILING, _EQUILIBRIA = 384, 64, 8  # the first rows of a batch
 _PARTICLES = 512
+#: The shares of the training after which the falsifier tests V. The last test follows its end.
+_TESTS = 0.6, 0.7, 0.8, 0.86, 0.92, 0.96
 
 
 @dataclass(frozen=True)
@@ -128,8 +131,8 @@ class _Hunt:
             self._screen(conditions, step // 10)
         if step % 2 == 0:
             self._climb(conditions)
-        pools = self.converging, self.lowest, self.stillest, self.screened, self.memory
-        counts = _CONVERGING, _FAILING, _EQUILIBRIA, 192, 64
+        pools = self.converging, self.lowest, self.stillest, self.screened, self.memory, self.hard
+        counts = _CONVERGING, _FAILING, _EQUILIBRIA, 192, 64, 8
         return torch.cat([*map(self.choose, pools, counts, strict=True), self.worst])
 
     def _climb(self, conditions: Conditions) -> None:
@@ -158,6 +161,8 @@ class _Hunt:
         sizes = 0.5 * torch.rand(len(inner), 1, generator=generator) ** 2
         inner = terrain.jitter(inner, sizes, generator)
         faces = terrain.on_faces(self.choose(inner[:, :-1], 512), generator)
+        # V must decrease on the faces too, where it has examples on one side only.
+        inner = torch.cat([inner, interior(faces[:, :-1])])
         probes = torch.cat([inner, faces])
         score = self.loss.score(*conditions(probes), probes)
         self.screened = probes[score.topk(512).indices]
@@ -192,9 +197,13 @@ class Apprentice:
         hunt = _Hunt(self.terrain, self.examples, states, loss, self.generator)
         layers = [layer.requires_grad_() for layer in self.layers]
         optimiser, begun, scarce = Soap(layers), time.monotonic(), loss.caution > 0.1
+        due, tested = list(_TESTS) * scarce, []
         for step in self.context.progress("training a V to prove", steps := STEPS[scarce]):
             if (share := max(step / steps, (time.monotonic() - begun) / max(seconds, 1e-3))) > 1:
                 break
+            if due and share > due[0]:
+                due = [later for later in due if later > share]
+                tested.append(self._tested(hunt))
             frozen = as_network([layer.detach() for layer in layers], "tanh")
             probes = hunt.deal(partial(candidate.conditions, frozen), step)
             network, front = as_network(layers, "tanh"), candidate.front(probes, ("spectral", 1))
@@ -205,4 +214,19 @@ class Apprentice:
             if (size := torch.nn.utils.get_total_norm(gradients).item()) < torch.inf:
                 rate = _RATE * min((step + 1) / 50, max(1 - share, 0.01))
                 optimiser.step([g / max(size / 10, 1) for g in gradients], step, rate, 0)
-        return candidate.lyapunov(as_network([layer.detach().double() for layer in layers], "tanh"))
+        return max([self._tested(hunt), *tested], key=lambda each: each[0])[1]
+
+    def _tested(self, hunt: _Hunt) -> tuple[float, Lyapunov]:
+        """The share of the true region that V now holds, and V. The hunt learns where it fails.
+
+        One violation that the particles miss would cap the whole proof.
+        """
+        candidate, typical = self.candidate, self.examples.converging
+        V = candidate.lyapunov(as_network([each.detach().double() for each in self.layers], "tanh"))
+        sublevels = Sublevels(candidate.domain.system, V)
+        fresh = Context(int(torch.randint(2**31, [], generator=self.generator)), quiet=True)
+        falsifier = Falsifier(sublevels, candidate.survey, self.examples, fresh)
+        found = falsifier.search(8192, 40, list(hunt.hard))
+        if found.probe is not None:
+            hunt.hard = torch.cat([hunt.hard, found.probe[None]])
+        return (sublevels.value(typical).log() < found.log_value).double().mean().item(), V
