@@ -82,7 +82,7 @@ def network_exactly(network, inputs):
 
 
 def network(activation, members):
-    generator, sizes = torch.Generator().manual_seed(0), [(5, 3), (6, 5), (1, 6)]
+    generator, sizes = torch.Generator().manual_seed(0), [(5, 3), (8, 5), (1, 8)]
     weights = [torch.randn(members, *size, generator=generator).double() for size in sizes]
     biases = [torch.randn(members, size[0], generator=generator).double() for size in sizes]
     layers = Network(tuple(weights), tuple(biases), activation)

@@ -1,4 +1,4 @@
-"""Sixteen floats that numba treats as one number, so that the core bounds 16 cells at once.
+"""A few floats that numba treats as one number, so that the core bounds that many cells at once.
 
 Each operation here is one IEEE 754 operation on every lane; a product and a sum may fuse. Without
 numba the same code runs on NumPy vectors, which is how the tests plant faults in it.
@@ -9,12 +9,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_jitable, register_model, type_callable
 
-WIDTH = 16
+#: Two of the processor's vectors.
+WIDTH = 16 if binding.get_host_cpu_features().get("avx512f") else 8
 
 #: A float for each cell.
 type Lanes = Any

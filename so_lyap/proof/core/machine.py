@@ -67,26 +67,24 @@ def _affine(
     count, results = steps[i, B], steps[i, D]
     slots, w = terms[1, steps[i, A] :], weights[steps[i, NUMBER] :]
     stride = count + 1
-    last = taylor.model_rows(dims) - 1
-    for k in range(CENTRE, last + 1, 2):
-        # Two coefficients of four results at a time keep the processor busiest.
-        one, two = models[k:], models[min(k + 1, last) :]
-        for r in range(0, results - 3, 4):
-            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = full(0.0)
-            w0, w1 = w[r * stride :], w[(r + 1) * stride :]
-            w2, w3 = w[(r + 2) * stride :], w[(r + 3) * stride :]
+    for k in range(CENTRE, taylor.model_rows(dims)):
+        row = models[k:]
+        for r in range(0, results - 5, 6):  # six sums at a time keep the processor busiest
+            a0 = a1 = a2 = a3 = a4 = a5 = full(0.0)
+            w0, w1, w2 = w[r * stride :], w[(r + 1) * stride :], w[(r + 2) * stride :]
+            w3, w4, w5 = w[(r + 3) * stride :], w[(r + 4) * stride :], w[(r + 5) * stride :]
             for j in range(count):
-                x, y = one[slots[j]], two[slots[j]]
-                a0, a1, a2, a3 = a0 + w0[j] * x, a1 + w1[j] * x, a2 + w2[j] * x, a3 + w3[j] * x
-                b0, b1, b2, b3 = b0 + w0[j] * y, b1 + w1[j] * y, b2 + w2[j] * y, b3 + w3[j] * y
+                x = row[slots[j]]
+                a0, a1, a2 = a0 + w0[j] * x, a1 + w1[j] * x, a2 + w2[j] * x
+                a3, a4, a5 = a3 + w3[j] * x, a4 + w4[j] * x, a5 + w5[j] * x
             to = steps[i + r :, SLOT]
-            one[to[0]], one[to[1]], one[to[2]], one[to[3]] = a0, a1, a2, a3
-            two[to[0]], two[to[1]], two[to[2]], two[to[3]] = b0, b1, b2, b3
-        for r in range(results - results % 4, results):
-            a0, b0, w0 = full(0.0), full(0.0), w[r * stride :]
+            row[to[0]], row[to[1]], row[to[2]] = a0, a1, a2
+            row[to[3]], row[to[4]], row[to[5]] = a3, a4, a5
+        for r in range(results - results % 6, results):
+            a0, w0 = full(0.0), w[r * stride :]
             for j in range(count):
-                a0, b0 = a0 + w0[j] * one[slots[j]], b0 + w0[j] * two[slots[j]]
-            one[steps[i + r, SLOT]], two[steps[i + r, SLOT]] = a0, b0
+                a0 = a0 + w0[j] * row[slots[j]]
+            row[steps[i + r, SLOT]] = a0
     for r in range(results):
         out, bias = models[steps[i + r, SLOT] :], w[r * stride + count]
         out[CENTRE] = out[CENTRE] + bias
