@@ -28,8 +28,9 @@ _RATE = 0.01
 _TOP = 0.15  # violations count up to this log V, and the region aims at 0
 _CONVERGING, _FAILING, _EQUILIBRIA = 384, 64, 8  # the first rows of a batch
 _PARTICLES = 512
-#: The shares of the training after which the falsifier tests V. The last test follows its end.
-_TESTS = 0.6, 0.7, 0.8, 0.86, 0.92, 0.96
+#: The shares of the training after which the falsifier tests V, where cells are scarce. Past 1
+#: the rate is at its least, so the steps only repair what it found. One more test follows the end.
+_TESTS, _END = (0.6, 0.7, 0.8, 0.86, 0.92, 0.96, 1, 1.03, 1.06, 1.09, 1.12, 1.15), 1.18
 
 
 @dataclass(frozen=True)
@@ -198,8 +199,11 @@ class Apprentice:
         layers = [layer.requires_grad_() for layer in self.layers]
         optimiser, begun, scarce = Soap(layers), time.monotonic(), loss.caution > 0.1
         due, tested = list(_TESTS) * scarce, []
-        for step in self.context.progress("training a V to prove", steps := STEPS[scarce]):
-            if (share := max(step / steps, (time.monotonic() - begun) / max(seconds, 1e-3))) > 1:
+        steps, end = STEPS[scarce], _END if scarce else 1
+        for step in self.context.progress("training a V to prove", round(end * steps)):
+            if (
+                share := max(step / steps, end * (time.monotonic() - begun) / max(seconds, 1e-3))
+            ) > end:
                 break
             if due and share > due[0]:
                 due = [later for later in due if later > share]
