@@ -201,9 +201,8 @@ class Apprentice:
         due, tested = list(_TESTS) * scarce, []
         steps, end = STEPS[scarce], _END if scarce else 1
         for step in self.context.progress("training a V to prove", round(end * steps)):
-            if (
-                share := max(step / steps, end * (time.monotonic() - begun) / max(seconds, 1e-3))
-            ) > end:
+            spent = (time.monotonic() - begun) / max(seconds, 1e-3)
+            if (share := max(step / steps, end * spent)) > end:
                 break
             if due and share > due[0]:
                 due = [later for later in due if later > share]
@@ -218,15 +217,20 @@ class Apprentice:
             if (size := torch.nn.utils.get_total_norm(gradients).item()) < torch.inf:
                 rate = _RATE * min((step + 1) / 50, max(1 - share, 0.01))
                 optimiser.step([g / max(size / 10, 1) for g in gradients], step, rate, 0)
+        if not tested:  # with nothing to choose from, a test would decide nothing
+            return self._lyapunov()
         return max([self._tested(hunt), *tested], key=lambda each: each[0])[1]
+
+    def _lyapunov(self) -> Lyapunov:
+        layers = [layer.detach().double() for layer in self.layers]
+        return self.candidate.lyapunov(as_network(layers, "tanh"))
 
     def _tested(self, hunt: _Hunt) -> tuple[float, Lyapunov]:
         """The share of the true region that V now holds, and V. The hunt learns where it fails.
 
         One violation that the particles miss would cap the whole proof.
         """
-        candidate, typical = self.candidate, self.examples.converging
-        V = candidate.lyapunov(as_network([each.detach().double() for each in self.layers], "tanh"))
+        candidate, typical, V = self.candidate, self.examples.converging, self._lyapunov()
         sublevels = Sublevels(candidate.domain.system, V)
         fresh = Context(int(torch.randint(2**31, [], generator=self.generator)), quiet=True)
         falsifier = Falsifier(sublevels, candidate.survey, self.examples, fresh)
