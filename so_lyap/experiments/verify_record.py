@@ -24,6 +24,7 @@ from so_lyap.runs.proof import PROGRESS, PROOF, hashes, load_proof, save_proof
 from so_lyap.runs.roa import RoaRun, lyapunov_from_json, lyapunov_to_json
 from so_lyap.systems import Domain
 lazy from so_lyap.experiments.roa import redraw
+lazy from so_lyap.proof.core.gpu import Gpu
 
 #: The run's own V, its quadratic baseline, or a small V trained for the proof.
 type Role = Literal["tested", "quadratic", "own"]
@@ -53,6 +54,8 @@ class Attempt:
 class Record:
     def __init__(self, run: RoaRun, context: Context, threads: int) -> None:
         self.run, self.context, self.threads = run, context, threads
+        # torch calls AMD's GPUs cuda too.
+        self.gpu = Gpu(context.device) if context.device != "cpu" and torch.version.cuda else None
         self.survey = Survey(run.system)
         self._census = take_census(self.survey, _SAMPLES, context.generator("census 0"))
         #: The V and the level of the largest proved region, and its coverage.
@@ -76,9 +79,8 @@ class Record:
         values, shares = self._ranked(V)
         cap = cap or 2 * values[values.isfinite()].max().item()
         rival = self._matching(values, shares) if role == "own" and self.best else 0
-        ascent = Ascent(
-            Prover(self.run.system, V), cap, self.threads, values[0].item() / 100, rival
-        )
+        prover = Prover(self.run.system, V, self.gpu)
+        ascent = Ascent(prover, cap, self.threads, values[0].item() / 100, rival)
         self.trained += role == "own"
         return Attempt(ascent, role, cap, planned, values, shares)
 

@@ -25,9 +25,12 @@ from so_lyap.proof.splitting import (
 )
 from so_lyap.region import Lyapunov
 from so_lyap.systems import Domain, System
+lazy from so_lyap.proof.core.gpu import Gpu
 
 _BATCH = 2048  # cells for each thread at a time
 _MOST_THREADS = 64
+#: With a GPU, the cells at a time and the most parts that they are cut into.
+_GPU_BATCH, _GPU_PARTS = 2**18, 16
 _IRREGULAR = "f, V or the constraint jumps, has no bounded slope or is undefined"
 
 
@@ -47,8 +50,8 @@ class Obstacle:
 class Prover:
     """Levels here are values of log V, but for `proved_level`."""
 
-    def __init__(self, system: System, lyapunov: Lyapunov) -> None:
-        self.system, self.lyapunov = system, lyapunov
+    def __init__(self, system: System, lyapunov: Lyapunov, gpu: Gpu | None = None) -> None:
+        self.system, self.lyapunov, self._gpu = system, lyapunov, gpu
         problem = Problem(system, lyapunov.graph, lyapunov.cut)
         units = Domain(system).scale.numpy()
         # A quaternion's coordinate moves half as far as its angle.
@@ -66,7 +69,8 @@ class Prover:
             dims = claim.program.dims
             halvings = min(3 * dims + 4, 16) - len(claim.roots).bit_length() - (4 if index else 0)
             sides = widest_sides(claim.roots, self.scale, max(halvings, 1))
-            self.ledgers.append(Ledger.start(claim, None if index else core.box, sides))
+            exempt = None if index else core.box
+            self.ledgers.append(Ledger.start(replace(claim, gpu=gpu), exempt, sides))
 
     @property
     def level(self) -> float:
@@ -108,8 +112,9 @@ class Prover:
             seen.append(len(cells))
             return self._advise(ledger.claim, goal, found, cells, bounds, levels)
 
-        threads = min(threads, _MOST_THREADS)
-        self.ledgers[index] = ledger.advance(_BATCH * threads, threads, advise, run)
+        parts = min(threads, _GPU_PARTS if self._gpu else _MOST_THREADS)
+        size = _GPU_BATCH if self._gpu else _BATCH * parts
+        self.ledgers[index] = ledger.advance(size, parts, advise, run)
         self.cells += sum(seen)
         self._note(found)
 

@@ -153,13 +153,13 @@ def check(formula, cells, dims=3):
 
 
 @pytest.mark.parametrize("name", FORMULAS)
-def test_bounds_hold_the_exact_values(name):
+def test_bounds_hold_the_exact_values(name, engine):
     assert (
         check(FORMULAS[name], random_cells(24 if "network" in name or "silu" in name else 64)) > 0.1
     )
 
 
-def test_sides_past_the_models_dimension_are_still_covered():
+def test_sides_past_the_models_dimension_are_still_covered(engine):
     assert check(FORMULAS["two ways round"], random_cells(48), dims=1) > 0.5
 
 
@@ -232,7 +232,7 @@ def check_conditional_bound():
         assert bounds.conditional[0] >= first[second + 0.2 * t.prod(1) >= 0].max(initial=-np.inf)
 
 
-def test_the_conditional_bound_holds():
+def test_the_conditional_bound_holds(engine):
     check_conditional_bound()
 
 

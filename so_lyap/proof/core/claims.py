@@ -20,6 +20,7 @@ from so_lyap.proof.core.program import Program
 from so_lyap.proof.core.translation import translate
 from so_lyap.systems import System
 from so_lyap.systems.domain import CUT
+lazy from so_lyap.proof.core.gpu import Gpu
 
 _LEAVES = "the flow leaves through"
 
@@ -36,11 +37,12 @@ class Claim:
     roots: Array
     log_V: Expression
     conditions: list[Expression]
+    gpu: Gpu | None = None
 
     @cached_property
     def program(self) -> Program:
         dims = int((self.roots[0, 0] < self.roots[0, 1]).sum())
-        return Program([-self.log_V, *self.conditions], self.roots.shape[-1], dims)
+        return Program([-self.log_V, *self.conditions], self.roots.shape[-1], dims, self.gpu)
 
 
 class Problem:

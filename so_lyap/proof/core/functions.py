@@ -67,6 +67,7 @@ def value(function: int, x: Lanes) -> Lanes:
 @compiled
 def fifth_order(function: int, near: Lanes, top: Lanes, h: Lanes) -> Lanes:
     """A bound on h⁵·|g⁽⁵⁾(x)|, where |x| ≥ near and |g(x)| ≤ top."""
+    factor: Lanes
     if function == Function.TANH:
         factor = 16.0 * value(Function.SECH2.value, near)
     elif function == Function.SECH2:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from so_lyap.proof.core import quadratic, taylor
 from so_lyap.proof.core.functions import exp
-from so_lyap.proof.core.lanes import WIDTH, Lanes, Rows, compiled, full, rows
+from so_lyap.proof.core.lanes import Lanes, Rows, compiled, full, rows
 from so_lyap.proof.core.taylor import (
     ADJOINT,
     ALPHA,
@@ -77,9 +77,9 @@ def _affine(
                 x = row[slots[j]]
                 a0, a1, a2 = a0 + w0[j] * x, a1 + w1[j] * x, a2 + w2[j] * x
                 a3, a4, a5 = a3 + w3[j] * x, a4 + w4[j] * x, a5 + w5[j] * x
-            to = steps[i + r :, SLOT]
-            row[to[0]], row[to[1]], row[to[2]] = a0, a1, a2
-            row[to[3]], row[to[4]], row[to[5]] = a3, a4, a5
+            to = steps[i + r :]
+            row[to[0, SLOT]], row[to[1, SLOT]], row[to[2, SLOT]] = a0, a1, a2
+            row[to[3, SLOT]], row[to[4, SLOT]], row[to[5, SLOT]] = a3, a4, a5
         for r in range(results - results % 6, results):
             a0, w0 = full(0.0), w[r * stride :]
             for j in range(count):
@@ -104,6 +104,7 @@ def _nonlinear(steps: Array, i: int, number: float, models: Rows, trace: Rows, d
     op = steps[i, OP]
     a, b = models[steps[steps[i, A], SLOT] :], models[steps[steps[i, B], SLOT] :]
     a_or_b = full(0.0)
+    form: taylor.Form
     if op == Op.PRODUCT:
         form = taylor.product(a, b)
     elif op == Op.SMOOTH:
@@ -184,8 +185,8 @@ def _conditional(steps: Array, outputs: Array, models: Rows, dims: int, scratch:
     for k in range(count):
         total[k] = first[k]
     slack = first[DEVIATION] + ULP * first[SIZE] * len(outputs)
-    for output in outputs[1:]:
-        condition = models[steps[output, SLOT] :]
+    for j in range(1, len(outputs)):
+        condition = models[steps[outputs[j], SLOT] :]
         mu = _multiplier(total, condition, dims)
         for k in range(CENTRE, count):
             total[k] = total[k] + mu * condition[k]
@@ -194,50 +195,58 @@ def _conditional(steps: Array, outputs: Array, models: Rows, dims: int, scratch:
     return quadratic.maximum(total, dims, scratch[count:]) + slack * UP
 
 
+@compiled
+def bound_block(
+    steps: Array,
+    terms: Array,
+    weights: Array,
+    outputs: Array,
+    dims: int,
+    cell: Rows,
+    found: Rows,
+    work: Rows,
+    traces_start: int,
+) -> None:
+    """`cell` has each input's low end and then its high end. `work` may hold anything."""
+    scratch, models, traces = work, work[_scratch_rows(dims) :], work[traces_start:]
+    place = full(0.0)
+    for i in range(len(steps)):
+        trace = traces[i * (BLAME + dims) :]
+        if steps[i, OP] == Op.INPUT:
+            low, high = cell[2 * i], cell[2 * i + 1]
+            taylor.coordinate(models[steps[i, SLOT] :], trace, dims, low, high, place)
+            place = np.where(low < high, place + 1.0, place)
+        elif steps[i, OP] != Op.AFFINE:
+            _nonlinear(steps, i, weights[steps[i, NUMBER]], models, trace, dims)
+        elif steps[i, D]:
+            _affine(steps, i, terms, weights, models, traces, dims)
+    for k in range(len(outputs)):
+        out, entry = models[steps[outputs[k], SLOT] :], found[1 + k * entry_rows(dims) :]
+        summed = _deviation(steps, outputs[k], terms, weights, traces, dims, entry[FAULT:])
+        # The adjoints' own rounding costs a small part of the plain forward bound.
+        slack = summed * UP + 2.0**-28 * out[DEVIATION]
+        entry[SLACK] = np.where(slack < out[DEVIATION], slack, out[DEVIATION])
+        entry[UPPER] = quadratic.maximum(out, dims, scratch) + entry[SLACK] * UP
+        entry[MIDDLE] = out[CENTRE]
+        for i in range(dims):
+            entry[FAULT + dims + i] = abs(out[LINEAR + i])
+    for k in range(len(outputs)):
+        models[steps[outputs[k], SLOT] + DEVIATION] = found[1 + k * entry_rows(dims) + SLACK]
+    found[0] = _conditional(steps, outputs, models, dims, scratch)
+
+
 def _kernel(source: str) -> Callable[..., None]:
     options: dict[str, Any] = {"nogil": True, "cache": True, "error_model": "numpy", "_nrt": False}
 
     @numba.njit(**options)
     def run(
-        steps: Array,
-        terms: Array,
-        weights: Array,
-        outputs: Array,
-        dims: int,
-        cells: Array,
-        report: Array,
-        work: tuple[Array, Array, Array],
+        tables: tuple[Array, ...], dims: int, cells: Array, report: Array, work: Array, start: int
     ) -> None:
         assert source  # numba's cache watches only this file, and the values that `run` closes over
-        models, traces, scratch = rows(work[0]), rows(work[1]), rows(work[2])
+        steps, terms, weights, outputs = tables
         for block in range(len(cells)):
-            cell, place = rows(cells[block]), full(0.0)
-            for i in range(len(steps)):
-                trace = traces[i * (BLAME + dims) :]
-                if steps[i, OP] == Op.INPUT:
-                    low, high = cell[i], cell[cells.shape[2] + i]
-                    taylor.coordinate(models[steps[i, SLOT] :], trace, dims, low, high, place)
-                    place = np.where(low < high, place + 1.0, place)
-                elif steps[i, OP] != Op.AFFINE:
-                    _nonlinear(steps, i, weights[steps[i, NUMBER]], models, trace, dims)
-                elif steps[i, D]:
-                    _affine(steps, i, terms, weights, models, traces, dims)
-            found = rows(report[block])
-            for k in range(len(outputs)):
-                out, entry = models[steps[outputs[k], SLOT] :], found[1 + k * entry_rows(dims) :]
-                summed = _deviation(steps, outputs[k], terms, weights, traces, dims, entry[FAULT:])
-                # The adjoints' own rounding costs a small part of the plain forward bound.
-                slack = summed * UP + 2.0**-28 * out[DEVIATION]
-                entry[SLACK] = np.where(slack < out[DEVIATION], slack, out[DEVIATION])
-                entry[UPPER] = quadratic.maximum(out, dims, scratch) + entry[SLACK] * UP
-                entry[MIDDLE] = out[CENTRE]
-                for i in range(dims):
-                    entry[FAULT + dims + i] = abs(out[LINEAR + i])
-            for k in range(len(outputs)):
-                models[steps[outputs[k], SLOT] + DEVIATION] = found[
-                    1 + k * entry_rows(dims) + SLACK
-                ]
-            found[0] = _conditional(steps, outputs, models, dims, scratch)
+            cell, found = rows(cells[block]), rows(report[block])
+            bound_block(steps, terms, weights, outputs, dims, cell, found, rows(work), start)
 
     return run
 
@@ -251,9 +260,12 @@ def slot_rows(dims: int) -> int:
     return int(taylor.model_rows(dims)) | 1
 
 
-def workspace(slots: int, steps: int, dims: int) -> tuple[Array, ...]:
-    model = slot_rows(dims)
-    sizes = (slots * model, steps * (BLAME + dims), model + quadratic.scratch_rows(dims))
-    arrays = [np.zeros(size * WIDTH + 8) for size in sizes]
-    # A vector that straddles two cache lines takes twice as long to load.
-    return tuple(array[-array.ctypes.data // 8 % 8 :][: len(array) - 8] for array in arrays)
+@compiled
+def _scratch_rows(dims: int) -> int:
+    return taylor.model_rows(dims) + quadratic.scratch_rows(dims)
+
+
+def work_rows(slots: int, steps: int, dims: int) -> tuple[int, int]:
+    """The row of the workspace at which the traces start, and its number of rows."""
+    start = _scratch_rows(dims) + slots * slot_rows(dims)
+    return start, start + steps * (BLAME + dims)

@@ -12,6 +12,9 @@ from so_lyap.proof.core import machine, taylor
 from so_lyap.proof.core.algebra import ONE, Expression
 from so_lyap.proof.core.lanes import WIDTH
 from so_lyap.proof.core.machine import Array, Op
+lazy from so_lyap.proof.core.gpu import Gpu
+
+_WHILE_WAITING = 256  # cells
 
 
 @dataclass(frozen=True)
@@ -37,31 +40,27 @@ class Program:
     """Bounds `outputs` on boxes of the inputs. Sides past the first `dims` that have width are
     bounded as plain intervals."""
 
-    def __init__(self, outputs: Sequence[Expression], inputs: int, dims: int) -> None:
-        self.dims = dims
+    def __init__(
+        self, outputs: Sequence[Expression], inputs: int, dims: int, gpu: Gpu | None = None
+    ) -> None:
+        self.dims, self._gpu, self._outputs = dims, gpu, len(outputs)
         steps = _Steps(outputs, inputs)
-        self._outputs = np.array([steps.of(each) for each in outputs])
-        slots = steps.slots(keep=self._outputs.tolist())
-        self._slots = max(slots) + 1
-        self._steps = np.array(steps.rows, dtype=np.int64)
-        self._steps[:, machine.SLOT] = np.array(slots) * machine.slot_rows(dims)
+        results = [steps.of(each) for each in outputs]
+        slots = steps.slots(keep=results)
+        table = np.array(steps.rows, dtype=np.int64)
+        table[:, machine.SLOT] = np.array(slots) * machine.slot_rows(dims)
         terms = np.array(steps.terms, dtype=np.int64)
-        self._terms = np.stack([terms, self._steps[terms, machine.SLOT]])
-        self._weights = np.array(steps.weights)
+        terms = np.stack([terms, table[terms, machine.SLOT]])
+        self._tables = table, terms, np.array(steps.weights), np.array(results, dtype=np.int64)
+        self._start, self._work_rows = machine.work_rows(max(slots) + 1, len(table), dims)
+        self._report_rows = 1 + len(outputs) * machine.entry_rows(dims)
         self._local = threading.local()
 
     def bound(self, cells: Array) -> Bounds:
         """`cells` is (count, 2, inputs): the low and the high corner of each."""
         count, dims = len(cells), self.dims
-        padded = np.concatenate([cells, cells[:1].repeat(-count % WIDTH, 0)], dtype=np.float64)
-        blocks = padded.reshape(-1, WIDTH, *cells.shape[1:]).transpose(0, 2, 3, 1).copy()
-        report = np.empty((len(blocks), 1 + len(self._outputs) * machine.entry_rows(dims), WIDTH))
-        if not hasattr(self._local, "work"):
-            self._local.work = machine.workspace(self._slots, len(self._steps), dims)
-        tables = self._steps, self._terms, self._weights, self._outputs
-        machine.run(*tables, dims, blocks, report, self._local.work)
-        table = report.transpose(0, 2, 1).reshape(-1, report.shape[1])[:count]
-        entries = table[:, 1:].reshape(count, len(self._outputs), machine.entry_rows(dims))
+        table = self._report(cells)
+        entries = table[:, 1:].reshape(count, self._outputs, machine.entry_rows(dims))
         return Bounds(
             _rounded_up(entries[..., machine.UPPER]),
             _rounded_up(table[:, 0]),
@@ -70,6 +69,28 @@ class Program:
             entries[..., machine.FAULT : -dims],
             entries[..., -dims:],
         )
+
+    def _report(self, cells: Array) -> Array:
+        """The processor works through the cells until the GPU is free to take the rest."""
+        parts: list[Array] = []
+        sizes = self.dims, self._report_rows, self._work_rows, self._start
+        while self._gpu and len(cells) >= self._gpu.least_cells:
+            if (rest := self._gpu.run_if_free(self._tables, cells, *sizes)) is not None:
+                return np.concatenate([*parts, rest])
+            parts.append(self._on_processor(cells[:_WHILE_WAITING]))
+            cells = cells[_WHILE_WAITING:]
+        return np.concatenate([*parts, self._on_processor(cells)])
+
+    def _on_processor(self, cells: Array) -> Array:
+        padded = np.concatenate([cells, cells[:1].repeat(-len(cells) % WIDTH, 0)], dtype=np.float64)
+        blocks = padded.reshape(-1, WIDTH, *cells.shape[1:]).transpose(0, 3, 2, 1).copy()
+        report = np.empty((len(blocks), self._report_rows, WIDTH))
+        if not hasattr(self._local, "work"):
+            work = np.zeros(self._work_rows * WIDTH + 8)
+            # A vector that straddles two cache lines takes twice as long to load.
+            self._local.work = work[-work.ctypes.data // 8 % 8 :][: len(work) - 8]
+        machine.run(self._tables, self.dims, blocks, report, self._local.work, self._start)
+        return report.transpose(0, 2, 1).reshape(-1, self._report_rows)[: len(cells)]
 
 
 def _rounded_up(values: Array) -> Array:
