@@ -44,23 +44,25 @@ class Ascent:
 
     def affordable(self, seconds: float) -> float:
         """The highest goal that is forecast to take no longer than this."""
-        prover, cells = self.prover, seconds * self._rate
-        beam = int(min(max(cells / 8000, 96), 4096))
-        top = math.inf
+        prover, top = self.prover, math.inf
         while self.top < top and not self.finished:  # a forecast may find a lower obstacle
             top = self.top
-            if prover.forecast(top, beam, cells) <= cells:
+            if self._fits(top, seconds):
                 return top
         # The cost rises steeply towards an obstacle, so bisect the logarithm of the distance.
         near, far = 4 * CLEARANCE, min(top - prover.level, max(top - self._least, 1))
         for _ in range(6 if near < far else 0):
             middle = math.sqrt(near * far)
-            if prover.forecast(top - middle, beam, cells) <= cells:
+            if self._fits(top - middle, seconds):
                 far = middle
             else:
                 near = middle
         goal = top - far if top - far > prover.level + 1e-9 else top - min(near, far / 2)
         return min(goal, self.top)
+
+    def _fits(self, goal: float, seconds: float) -> bool:
+        cells = seconds * self._rate
+        return self.prover.forecast(goal, int(min(max(cells / 8000, 96), 16_384)), cells) <= cells
 
     def _rung(self, most: float) -> float:
         """The seconds for the next rung."""
@@ -79,8 +81,11 @@ class Ascent:
         with ThreadPoolExecutor(self.threads) as pool:
             while not self.finished and (left := deadline - time.monotonic()) > 0:
                 rung = self._rung(0.85 * left)
-                goal = self.affordable(rung)
-                # A rung under way is finished before a higher one starts.
+                # A rung under way is finished before a higher one starts. The allowance keeps the
+                # forecasts' noise from lowering its goal at every review.
+                under_way = prover.level < self.goal <= self.top
+                on_time = under_way and self._fits(self.goal, 1.1 * rung)
+                goal = self.goal if on_time else self.affordable(rung)
                 if goal < self.goal or prover.level >= self.goal:
                     self.goal = goal
                     prover.restart()

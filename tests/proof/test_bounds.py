@@ -274,6 +274,34 @@ def test_compiled_values_are_as_accurate_as_the_proof_assumes(function):
             assert abs(computed - exact) <= 2.0**-49 * max(abs(exact), unit)
 
 
+def polynomial(model, t):
+    """At points t, of shape (points, dims), for every lane."""
+    i, j = np.triu_indices(t.shape[1])
+    terms = np.c_[np.ones(len(t)), t, t[:, i] * t[:, j] * (1 + (i == j)) - (i == j)]
+    return terms @ model[taylor.CENTRE :]
+
+
+def check_products(dims=3):
+    """Products of sparse models, whose errors come close to their bounds."""
+    random, rows = np.random.default_rng(0), taylor.model_rows(dims)
+    t = random.choice([-1, -0.5, 0, 0.5, 1], (600, dims), p=[0.35, 0.1, 0.1, 0.1, 0.35])
+    for sharp, density in itertools.product([False, True] * 20, [0.1, 0.2, 1]):
+        a, b, out = random.normal(size=(3, rows, WIDTH)) * (
+            random.random((3, rows, WIDTH)) < density
+        )
+        for model in (a, b):
+            taylor.finish(model, dims, 0)
+        trace = np.zeros((taylor.BLAME + dims, WIDTH))
+        taylor.combine(out, trace, dims, a, b, taylor.product(a, b), 0, sharp)
+        error = polynomial(a, t) * polynomial(b, t) - polynomial(out, t)
+        assert (abs(error) <= out[taylor.DEVIATION] + 1e-13).all()
+
+
+@pytest.mark.parametrize("dims", [1, 2, 3, 6, 9])
+def test_a_product_of_models_is_within_its_deviation(dims):
+    check_products(dims)
+
+
 def bounds_of(*names):
     return lambda: [check(FORMULAS[name], random_cells(48)) for name in names]
 
@@ -285,7 +313,12 @@ MUTATIONS = [
     (functions.parabola, "EVALUATION *", "0 *", lambda: check_parabola(Function.TANH)),
     (functions.parabola, "near > 0.0, error", "near >= 0.0, 0 * top", bounds_of("div")),
     (taylor.combine, "a[SLOPE] * b[CURVE] +", "", bounds_of("product", "power 3")),
-    (taylor.combine, "+ a[CURVE] * span_b", "", bounds_of("product", "power 2")),
+    (taylor.combine, "+ a[CURVE] * b[SLOPE]", "", bounds_of("product", "power 3")),
+    (taylor.combine, "+ a[CURVE] * b[CURVE]", "", check_products),
+    (taylor.combine, "+ gamma * out[i]", "", check_products),
+    (taylor._cubic, "rest + abs(half)", "rest", check_products),
+    (taylor._cubic, "+ x[j] * b[ii] + y[j] * a[ii]", "", check_products),
+    (taylor._cubic, "+ y[j] * a[ik]", "", check_products),
     (taylor.combine, "+ off_a * (span_b + off_b) + span_a * off_b", "", bounds_of("power 7")),
     (taylor.combine, "+ abs(alpha) * off_a + abs(beta) * off_b", "", bounds_of("tanh network")),
     (taylor.ramp, "0.5 * gap + ULP", "ULP", bounds_of("abs")),

@@ -24,7 +24,7 @@ _GIVEN: dict[Any, str] = {
     **{np.arctan: "atan", abs: "fabs", min: "least", max: "most"},
     **{lanes.full: "double", int: "Int", np.uint64: "Int"},
 }
-_SIGNS = {
+_SIGNS: dict[type, str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.BitAnd: "&", ast.BitOr: "|"},
     **{ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="},
     **{ast.Div: "/", ast.FloorDiv: "/", ast.Mod: "%"},  # counts are never negative

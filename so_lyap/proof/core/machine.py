@@ -67,7 +67,7 @@ def _affine(
     count, results = steps[i, B], steps[i, D]
     slots, w = terms[1, steps[i, A] :], weights[steps[i, NUMBER] :]
     stride = count + 1
-    for k in range(CENTRE, taylor.model_rows(dims)):
+    for k in range(CENTRE, taylor.model_rows(dims) if results > 5 else 0):
         row = models[k:]
         for r in range(0, results - 5, 6):  # six sums at a time keep the processor busiest
             a0 = a1 = a2 = a3 = a4 = a5 = full(0.0)
@@ -80,11 +80,14 @@ def _affine(
             to = steps[i + r :]
             row[to[0, SLOT]], row[to[1, SLOT]], row[to[2, SLOT]] = a0, a1, a2
             row[to[3, SLOT]], row[to[4, SLOT]], row[to[5, SLOT]] = a3, a4, a5
-        for r in range(results - results % 6, results):
-            a0, w0 = full(0.0), w[r * stride :]
-            for j in range(count):
-                a0 = a0 + w0[j] * row[slots[j]]
-            row[steps[i + r, SLOT]] = a0
+    for r in range(results - results % 6, results):
+        out = models[steps[i + r, SLOT] :]
+        for k in range(CENTRE, taylor.model_rows(dims)):
+            out[k] = full(0.0)
+        for j in range(count):
+            weight, term = w[np.uint64(r * stride + j)], models[slots[j] :]
+            for k in range(CENTRE, taylor.model_rows(dims)):
+                out[k] = out[k] + weight * term[k]
     for r in range(results):
         out, bias = models[steps[i + r, SLOT] :], w[r * stride + count]
         out[CENTRE] = out[CENTRE] + bias
@@ -125,7 +128,10 @@ def _nonlinear(steps: Array, i: int, number: float, models: Rows, trace: Rows, d
         keep = np.maximum(a_or_b, 0.0)
         c = np.where(a_or_b > 0.0, a[CENTRE], middle)
         form = c, keep, full(0.0), full(0.0), (1.0 - keep) * radius
-    taylor.combine(models[steps[i, SLOT] :], trace, dims, a, b, form, a_or_b)
+    # The chain rule's products make most of the error, so only they repay the sharper bound.
+    chained = (steps[steps[i, A], OP] == Op.SMOOTH) | (steps[steps[i, B], OP] == Op.SMOOTH)
+    sharp = chained & (op == Op.PRODUCT)
+    taylor.combine(models[steps[i, SLOT] :], trace, dims, a, b, form, a_or_b, sharp)
 
 
 @compiled
@@ -246,7 +252,10 @@ def _kernel(source: str) -> Callable[..., None]:
         steps, terms, weights, outputs = tables
         for block in range(len(cells)):
             cell, found = rows(cells[block]), rows(report[block])
-            bound_block(steps, terms, weights, outputs, dims, cell, found, rows(work), start)
+            if dims == 6:  # a rigid body's loops are unrolled
+                bound_block(steps, terms, weights, outputs, 6, cell, found, rows(work), start)
+            else:
+                bound_block(steps, terms, weights, outputs, dims, cell, found, rows(work), start)
 
     return run
 

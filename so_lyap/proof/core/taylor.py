@@ -53,19 +53,62 @@ def reach(a: Rows) -> Lanes:
 
 
 @compiled
+def _pair(dims: int, i: int, j: int) -> int:
+    """The row of the coefficient for i ≤ j."""
+    return LINEAR + dims + i * (2 * dims - 1 - i) // 2 + j
+
+
+@compiled
+def _cubic(out: Rows, dims: int, a: Rows, b: Rows) -> Lanes:
+    """Expands each model's linear part times the other's quadratic part. Adds the linear terms
+    to `out`, and returns the sum of the other coefficients' sizes.
+
+    With T₂ = 2t² − 1 and T₃ = 4t³ − 3t, which both lie in [−1, 1],
+    tᵢ·T₂(tᵢ) = (tᵢ + T₃(tᵢ))/2 and tᵢ·tᵢtⱼ = (tⱼ + T₂(tᵢ)·tⱼ)/2.
+    """
+    rest, x, y = full(0.0), a[LINEAR:], b[LINEAR:]
+    for i in range(dims):
+        ii = _pair(dims, i, i)
+        half = 0.5 * (x[i] * b[ii] + y[i] * a[ii])
+        out[LINEAR + i] = out[LINEAR + i] + half
+        rest = rest + abs(half)
+        for j in range(i + 1, dims):
+            ij, jj = _pair(dims, i, j), _pair(dims, j, j)
+            to_j, to_i = 0.5 * (x[i] * b[ij] + y[i] * a[ij]), 0.5 * (x[j] * b[ij] + y[j] * a[ij])
+            out[LINEAR + i], out[LINEAR + j] = out[LINEAR + i] + to_i, out[LINEAR + j] + to_j
+            some = abs(to_j + x[j] * b[ii] + y[j] * a[ii]) + abs(to_i + x[i] * b[jj] + y[i] * a[jj])
+            for k in range(j + 1, dims):
+                ik, jk = ij + k - j, jj + k - j
+                first = x[i] * b[jk] + x[j] * b[ik] + x[k] * b[ij]
+                some = some + abs(first + y[i] * a[jk] + y[j] * a[ik] + y[k] * a[ij])
+            rest = rest + some
+    return rest
+
+
+@compiled
 def combine(
-    out: Rows, trace: Rows, dims: int, a: Rows, b: Rows, form: tuple[Lanes, ...], a_or_b: Lanes
+    out: Rows,
+    trace: Rows,
+    dims: int,
+    a: Rows,
+    b: Rows,
+    form: tuple[Lanes, ...],
+    a_or_b: Lanes,
+    sharp: bool,
 ) -> None:
     """c + α·(a − a₀) + β·(b − b₀) + γ·(a − a₀)(b − b₀) ± e, for form = (c, α, β, γ, e).
 
     Where `a_or_b` is positive the result is a alone, where it is negative b alone, and the other
-    may then be undefined.
+    may then be undefined. `sharp` about halves the error of the cubic terms, in twice the time.
     """
     c, alpha, beta, gamma, error = form
     off_a = np.where(a_or_b < 0.0, 0.0, a[DEVIATION])
     off_b = np.where(a_or_b > 0.0, 0.0, b[DEVIATION])
     span_a, span_b = a[SLOPE] + a[CURVE], b[SLOPE] + b[CURVE]
-    dropped = a[SLOPE] * b[CURVE] + a[CURVE] * span_b + off_a * (span_b + off_b) + span_a * off_b
+    for i in range(LINEAR, LINEAR + dims):
+        out[i] = full(0.0)
+    cubic = _cubic(out, dims, a, b) if sharp else a[SLOPE] * b[CURVE] + a[CURVE] * b[SLOPE]
+    dropped = cubic + a[CURVE] * b[CURVE] + off_a * (span_b + off_b) + span_a * off_b
     size = abs(c) + abs(alpha) * span_a + abs(beta) * span_b + abs(gamma) * span_a * span_b
     local = (error + abs(gamma) * dropped + (dims + 8) * ULP * size + TINY) * UP
     deviation = local + abs(alpha) * off_a + abs(beta) * off_b
@@ -80,7 +123,7 @@ def combine(
 
     k = LINEAR + dims
     for i in range(LINEAR, LINEAR + dims):
-        out[i] = alpha * a[i] + beta * b[i]
+        out[i] = alpha * a[i] + beta * b[i] + gamma * out[i]
         trace[BLAME + i - LINEAR] = share_a * abs(a[i]) + share_b * abs(b[i])
         with_a, with_b = gamma * a[i], gamma * b[i]
         half_square = 0.5 * with_a * b[i]
