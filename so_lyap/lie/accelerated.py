@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from so_lyap.lie import formulas
-from so_lyap.lie.algebra import dimension, positions, vector_size
+from so_lyap.lie.algebra import dimension, positions, vector_size, vee
 from so_lyap.parallel import over_rows
 lazy from so_lyap.lie import kernels, kernels_so3
 
@@ -101,10 +101,16 @@ def _exp(w: Tensor) -> Tensor:
 
 
 def _log(R: Tensor) -> Tensor:
-    n = R.shape[-1]
-    kernel = kernels_so3.log if n == 3 else _for_size(kernels.log, n)
-    w = _run(kernel, R.shape[:-2], (dimension(n),), R)
-    return _completed(w, formulas.log if n == 3 else formulas.log_value, R)
+    n, batch = R.shape[-1], R.shape[:-2]
+    if n == 3:
+        return _completed(_run(kernels_so3.log, batch, (3,), R), formulas.log, R)
+    rough = torch.zeros(batch, dtype=torch.bool)
+    w = _run(_for_size(kernels.log, n), batch, (dimension(n),), R, rough)
+    if rough.any():  # one step of Newton's method
+        guess = w[rough].double()
+        error = vee(_exp(-guess) @ R[rough].double())
+        w[rough] = (guess + _differential(guess, error)).to(w.dtype)
+    return _completed(w, formulas.log_value, R)
 
 
 def _spinor(R: Tensor) -> Tensor:
@@ -138,12 +144,10 @@ def _dexp_inv_pullback(u: Tensor, g: Tensor, w: Tensor, v: Tensor) -> tuple[Tens
     in_v = _differential(-w, g)
     if not w.requires_grad:
         return None, in_v
-    if vector_size(w) == 3:
+    if (n := vector_size(w)) == 3:
         return _run(kernels_so3.dexp_inv_gradient, w.shape[:-1], (3,), w, v, g), in_v
-    with torch.enable_grad():  # u solves dexp(w, u) = v.
-        point = w.detach().double().requires_grad_()
-        (in_w,) = torch.autograd.grad(formulas.dexp(point, u.detach().double()), point, -in_v)
-    return in_w.to(w.dtype), in_v
+    kernel = _for_size(kernels.dexp_gradient, n, n)  # u solves dexp(w, u) = v.
+    return _run(kernel, w.shape[:-1], w.shape[-1:], w, u, v, -in_v), in_v
 
 
 exp = Map(formulas.exp, _exp, _exp_pullback)

@@ -17,41 +17,55 @@ _TAYLOR = np.array([1 / math.factorial(k) for k in range(15)])
 
 @compiled
 def exp(places: ndarray, w: ndarray, out: ndarray) -> None:
-    """Scaling and squaring on exp - I, which loses nothing when a lane is scaled too far."""
     n, lanes = out.shape[1], min(LANES, len(w))
-    X, XX, F, T = _block(n, lanes), _block(n, lanes), _block(n, lanes), _block(n, lanes)
+    work = np.zeros((4, 1, n, n, lanes))
+    X = work[0, 0]
     for start in range(0, len(w), LANES):
-        stop = min(start + LANES, len(w))
-        largest = 0.0
-        for b in range(start, stop):
-            square = 0.0
-            for k in range(len(places)):
-                square += np.float64(w[b, k]) ** 2
-            if largest < square < math.inf:
-                largest = square
-        squarings = max(math.frexp(2 * math.sqrt(largest))[1], 0)
+        squarings = _squarings(w[start : start + LANES])
         _hat(places, w, start, 0.5**squarings, X)
-        _multiply(X, X, XX)
-        _combine(_TAYLOR[13], X, _TAYLOR[14], XX, F)
-        for k in range(11, 0, -2):
-            _combine(_TAYLOR[k], X, _TAYLOR[k + 1], XX, T)
-            _add_product(XX, F, T)
-            F, T = T, F
-        for _ in range(squarings):
-            _combine(1.0, F, 1.0, F, T)
-            _add_product(F, F, T)
-            F, T = T, F
-        for b in range(start, stop):
+        F = _exp_less_identity(work, squarings)[0]
+        for b in range(start, min(start + LANES, len(w))):
             for i in range(n):
                 for j in range(n):
                     out[b, i, j] = F[i, j, b - start] + (i == j)
 
 
 @compiled
-def log(places: ndarray, R: ndarray, out: ndarray) -> None:
+def dexp_gradient(
+    places: ndarray, n: int, w: ndarray, u: ndarray, v: ndarray, g: ndarray, out: ndarray
+) -> None:
+    """The gradient in w of g · dExp(w) u, given v = dExp(w) u.
+
+    By the Maurer-Cartan equation, that is the derivative of dExp(-w) g along u, plus dExp(-w)
+    of [g, v]. One exponential of -w - εu + δg + εδ[g, v], with ε² = δ² = 0, gives both.
+    """
+    lanes = min(LANES, len(w))
+    work, S, T = np.zeros((4, 4, n, n, lanes)), _block(n, lanes), _block(n, lanes)
+    X = work[0]
+    for start in range(0, len(w), LANES):
+        squarings = _squarings(w[start : start + LANES]) + 1
+        scale = 0.5**squarings
+        _hat(places, w, start, -scale, X[0])
+        _hat(places, u, start, -scale, X[1])
+        _hat(places, g, start, scale, X[2])
+        _hat(places, v, start, 1.0, S)
+        _multiply(X[2], S, X[3])
+        _transpose(X[3], T)
+        _combine(1.0, X[3], -1.0, T, X[3])
+        F = _exp_less_identity(work, squarings)
+        _combine(1.0, F[3], 0.0, S, S)
+        for part in range(2):
+            _transpose(F[part], T)
+            _add_product(T, F[3 - part], S)
+        _vee(places, S, start, out)
+
+
+@compiled
+def log(places: ndarray, R: ndarray, rough: ndarray, out: ndarray) -> None:
     """Scales R's skew part by θ/sin θ in the eigenbasis of its symmetric part.
 
-    That is ill-conditioned at a half turn and with two planes near one. Those rows get NaN.
+    That loses digits with two planes near a half turn, so those rows are marked as `rough`. Rows
+    that are nearer still, or at a half turn, get NaN.
     """
     n, lanes = R.shape[1], min(LANES, len(R))
     P, S, A = _block(n, lanes), _block(n, lanes), _block(n, lanes)
@@ -69,7 +83,7 @@ def log(places: ndarray, R: ndarray, out: ndarray) -> None:
         _diagonalise(S, Q, Qt)
         _conjugate(Qt, A, Q, T)
         for lane in range(lanes):
-            near_half_turn = 0
+            near = nearer = 0  # counts of axes
             for i in range(n):
                 square, cosine = 0.0, S[i, i, lane]
                 for j in range(i):
@@ -78,9 +92,12 @@ def log(places: ndarray, R: ndarray, out: ndarray) -> None:
                     square += A[i, j, lane] ** 2
                 sine = math.sqrt(square)
                 factors[i] = math.atan2(sine, cosine) / sine if sine else 1.0
-                near_half_turn += (cosine < -0.99) + 2 * (cosine < 0 and sine < 1e-6)
+                near += cosine < -0.98
+                nearer += (cosine < -0.999999) + 2 * (cosine < 0 and sine < 1e-6)
+            if start + lane < len(R):
+                rough[start + lane] = near > 2
             for i in range(n):
-                A[i, i, lane] = 0.0 if near_half_turn <= 2 else math.nan
+                A[i, i, lane] = 0.0 if nearer <= 2 else math.nan
                 for j in range(i):
                     # Entries between two planes are noise, which the larger factor would amplify.
                     A[j, i, lane] *= min(factors[i], factors[j])
@@ -158,6 +175,48 @@ def from_body(places: ndarray, R: ndarray, g: ndarray, out: ndarray) -> None:
 
 
 @helper
+def _squarings(w: ndarray) -> int:
+    """How many halvings bring every finite row's norm below a half."""
+    largest = 0.0
+    for b in range(len(w)):
+        square = 0.0
+        for k in range(w.shape[1]):
+            square += np.float64(w[b, k]) ** 2
+        if largest < square < math.inf:
+            largest = square
+    return max(math.frexp(2 * math.sqrt(largest))[1], 0)
+
+
+@helper
+def _exp_less_identity(work: ndarray, squarings: int) -> ndarray:
+    """exp(2^squarings · work[0]) - I, which loses nothing when a lane is scaled too far.
+
+    Each of the four in `work` is a sum of blocks times 1, ε, δ and εδ, or just the first block.
+    """
+    X, XX, F, T = work[0], work[1], work[2], work[3]
+    XX.fill(0)
+    _add_dual_product(X, X, XX)
+    _combine(_TAYLOR[13], X, _TAYLOR[14], XX, F)
+    for k in range(11, 0, -2):
+        _combine(_TAYLOR[k], X, _TAYLOR[k + 1], XX, T)
+        _add_dual_product(XX, F, T)
+        F, T = T, F
+    for _ in range(squarings):
+        _combine(1.0, F, 1.0, F, T)
+        _add_dual_product(F, F, T)
+        F, T = T, F
+    return F
+
+
+@inlined
+def _add_dual_product(A: ndarray, B: ndarray, out: ndarray) -> None:
+    for i in range(len(A)):
+        for j in range(len(B)):
+            if not i & j:
+                _add_product(A[i], B[j], out[i | j])
+
+
+@helper
 def _factors(h: float, inverse: bool) -> tuple[float, float]:
     """The functions `even` and `odd` at ad_X = 2ih."""
     sinc = math.sin(h) / h if h else 1.0
@@ -212,6 +271,8 @@ def _diagonalise(S: ndarray, Q: ndarray, Qt: ndarray) -> None:
         if not turned:
             break
     _transpose(Qt, Q)
+    _orthogonalise(Q, Qt, np.empty_like(Q))
+    _transpose(Q, Qt)
 
 
 @inlined

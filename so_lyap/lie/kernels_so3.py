@@ -20,23 +20,23 @@ _BERNOULLI = np.abs(bernoulli_series(7))
 _HALF_ANGLE = np.array(
     [[(-0.25) ** k / math.factorial(2 * k + odd) for odd in (0, 1)] for k in range(11)]
 )
+_SERIES_REACH = 10  # of θ², just past a half turn
 # Rounding picks the side of a half turn, so those rows are left to the one formula.
 _HALF_TURN = 1e-6
 
 
 @compiled
 def exp(w: ndarray, out: ndarray) -> None:
+    """The first loop has no branch, so it runs on the vector units. The second mends long turns."""
+    axes, entries, long = w.ravel(), out.ravel(), 0
     for b in range(len(w)):
-        x, y, z = _row(w, b)
-        c, sinc = _half_angle(x * x + y * y + z * z)
-        x, y, z = sinc / 2 * x, sinc / 2 * y, sinc / 2 * z
-        cc, xx, yy, zz = c * c, x * x, y * y, z * z
-        out[b, 0, 0] = cc + xx - yy - zz
-        out[b, 1, 1] = cc - xx + yy - zz
-        out[b, 2, 2] = cc - xx - yy + zz
-        out[b, 2, 1], out[b, 1, 2] = 2 * (y * z + c * x), 2 * (y * z - c * x)
-        out[b, 0, 2], out[b, 2, 0] = 2 * (x * z + c * y), 2 * (x * z - c * y)
-        out[b, 1, 0], out[b, 0, 1] = 2 * (x * y + c * z), 2 * (x * y - c * z)
+        axis = np.float64(axes[3 * b]), np.float64(axes[3 * b + 1]), np.float64(axes[3 * b + 2])
+        long += _dot(axis, axis) > _SERIES_REACH
+        _write_rotation(axis, _half_angle_series(_dot(axis, axis)), entries, 9 * b)
+    for b in range(len(w) if long else 0):
+        axis = _row(w, b)
+        if _dot(axis, axis) > _SERIES_REACH:
+            _write_rotation(axis, _half_angle(_dot(axis, axis)), entries, 9 * b)
 
 
 @compiled
@@ -86,6 +86,17 @@ def dexp_inv_gradient(w: ndarray, v: ndarray, g: ndarray, out: ndarray) -> None:
 
 
 @inlined
+def _write_rotation(w: Vector, half_angle: tuple[float, float], out: ndarray, at: int) -> None:
+    c, sinc = half_angle
+    x, y, z = sinc / 2 * w[0], sinc / 2 * w[1], sinc / 2 * w[2]
+    cc, xx, yy, zz = c * c, x * x, y * y, z * z
+    out[at], out[at + 4], out[at + 8] = cc + xx - yy - zz, cc - xx + yy - zz, cc - xx - yy + zz
+    out[at + 7], out[at + 5] = 2 * (y * z + c * x), 2 * (y * z - c * x)
+    out[at + 2], out[at + 6] = 2 * (x * z + c * y), 2 * (x * z - c * y)
+    out[at + 3], out[at + 1] = 2 * (x * y + c * z), 2 * (x * y - c * z)
+
+
+@inlined
 def _quaternion(R: ndarray, b: int) -> tuple[float, float, float, float]:
     """A positive multiple of formulas.spinor, or NaN for a half turn or a reflection."""
     matrix = R[b]
@@ -111,10 +122,15 @@ def _quaternion(R: ndarray, b: int) -> tuple[float, float, float, float]:
 
 @inlined
 def _half_angle(square: float) -> tuple[float, float]:
-    """cos h and sin(h)/h with h = θ/2, from θ². Up to a half turn, series are the faster way."""
-    if square > 10:
+    """cos h and sin(h)/h with h = θ/2, from θ²."""
+    if square > _SERIES_REACH:
         half = math.sqrt(square) / 2
         return math.cos(half), math.sin(half) / half
+    return _half_angle_series(square)
+
+
+@inlined
+def _half_angle_series(square: float) -> tuple[float, float]:
     cos = sinc = 0.0
     for k in range(len(_HALF_ANGLE) - 1, -1, -1):
         cos, sinc = cos * square + _HALF_ANGLE[k, 0], sinc * square + _HALF_ANGLE[k, 1]

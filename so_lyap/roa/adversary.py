@@ -59,7 +59,8 @@ class Adversary:
         lowest = failing[conditions(failing)[0].argsort(stable=True)[:192]]
         screened = self._screen(conditions, lowest, turn)
         hunted = torch.cat([self._hunt(conditions, 192) for _ in range(BATCHES)])
-        recalled = self._scatter(self.choose(self.counterexamples, BATCHES * 128), 0.1)
+        recalled = self.choose(self.counterexamples, BATCHES * 128)
+        recalled = self.terrain.scatter(recalled, 0.1, self.generator)
         drawn = [
             (loss.CONVERGING, self.converging, loss.ROWS[loss.CONVERGING]),
             (loss.ON_THE_WAY, self.paths, loss.ROWS[loss.ON_THE_WAY]),
@@ -74,10 +75,6 @@ class Adversary:
             group.view(BATCHES, len(group) // BATCHES, hunted.shape[1]) for _, group in groups
         ]
         return torch.cat(batches, 1), torch.cat(roles)
-
-    def _scatter(self, probes: Tensor, reach: float) -> Tensor:
-        sizes = reach * torch.rand(len(probes), 1, generator=self.generator) ** 2
-        return self.terrain.jitter(probes, sizes, self.generator)
 
     def _hunt(self, conditions: Conditions, count: int) -> Tensor:
         """Moves the particles, and returns the worst of them."""
@@ -104,10 +101,9 @@ class Adversary:
             (self.equilibria, 48),
             (self.counterexamples, 80),
         ]
-        inner = self._scatter(torch.cat([self.choose(*pool) for pool in pools]), 0.5)
-        faces = self.terrain.on_faces(self.choose(inner[:, :-1], 256), self.generator)
-        # V must decrease on the faces too, where it has examples on one side only.
-        inner = torch.cat([inner, interior(faces[:, :-1]), self.choose(self.near, 64)])
+        drawn = torch.cat([self.choose(*pool) for pool in pools])
+        inner, faces = self.terrain.explore(drawn, 256, self.generator)
+        inner = torch.cat([inner, self.choose(self.near, 64)])
         probes = torch.cat([inner, faces, lowest[lowest[:, -1] >= 0]])
         s, h = conditions(probes)
         score = _score(s, h, probes)

@@ -158,12 +158,8 @@ class _Hunt:
         equilibria = self.equilibria[:1024]
         self.stillest = equilibria[conditions(equilibria)[0].argsort()[:16]]
         pools = self.converging, self.paths, self.lowest, equilibria, self.memory, self.hard
-        inner = torch.cat(list(map(self.choose, pools, (768, 768, 256, 64, 128, 64), strict=True)))
-        sizes = 0.5 * torch.rand(len(inner), 1, generator=generator) ** 2
-        inner = terrain.jitter(inner, sizes, generator)
-        faces = terrain.on_faces(self.choose(inner[:, :-1], 512), generator)
-        # V must decrease on the faces too, where it has examples on one side only.
-        inner = torch.cat([inner, interior(faces[:, :-1])])
+        drawn = torch.cat(list(map(self.choose, pools, (768, 768, 256, 64, 128, 64), strict=True)))
+        inner, faces = terrain.explore(drawn, 512, generator)
         probes = torch.cat([inner, faces])
         score = self.loss.score(*conditions(probes), probes)
         self.screened = probes[score.topk(512).indices]

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from so_lyap.graph import Builder, Kernel, Scalar, Scalars
+from so_lyap.roa.conditions import interior
+from so_lyap.roa.examples import choose
 from so_lyap.systems import Domain
 
 #: probes -> (log V, h), differentiable
@@ -41,6 +43,23 @@ class Terrain:
         noise = torch.randn(len(probes), self.domain.dimension, generator=generator) * size
         return self._admit(self._shift(torch.cat([probes, noise], 1)), probes)
 
+    def scatter(self, probes: Tensor, reach: float, generator: torch.Generator) -> Tensor:
+        """Jitters each probe by a size of its own up to `reach`, mostly a small one."""
+        sizes = reach * torch.rand(len(probes), 1, generator=generator) ** 2
+        return self.jitter(probes, sizes, generator)
+
+    def explore(
+        self, probes: Tensor, count: int, generator: torch.Generator
+    ) -> tuple[Tensor, Tensor]:
+        """Fresh probes around these, and up to `count` more on the faces near them.
+
+        V must decrease on the faces too, where it has examples on one side only, so the first
+        result ends with the states of the second.
+        """
+        inner = self.scatter(probes, 0.5, generator)
+        faces = self.on_faces(choose(inner[:, :-1], count, generator), generator)
+        return torch.cat([inner, interior(faces[:, :-1])]), faces
+
     def on_cliffs(
         self,
         z: Tensor,
@@ -52,7 +71,7 @@ class Terrain:
 
         V is steepest by the true region's edge, in layers too thin for samples or steps to land in.
         """
-        probes = torch.nn.functional.pad(z, (0, 1), value=-1)
+        probes = interior(z)
         step = torch.randn(len(z), self.domain.dimension, generator=generator, dtype=z.dtype)
         step[::2, self.domain.system.m :] = 0  # these turn only, so they stay clear of the box
         for _ in range(_HALVINGS):
@@ -73,7 +92,7 @@ class Terrain:
 
     def holds(self, probes: Tensor) -> Tensor:
         """Whether each probe is allowed and on its face."""
-        return (self._excess(probes).abs() <= _TOLERANCE).all(1)
+        return self._excess(probes)[:, 0].abs() <= _TOLERANCE
 
     def _admit(self, moved: Tensor, before: Tensor) -> Tensor:
         if not self._curved:
@@ -83,21 +102,28 @@ class Terrain:
 
     def _confine(self, probes: Tensor, iterations: int) -> Tensor:
         """Newton's method, onto each probe's curved face and within the other curved limits."""
+        rows, point = torch.arange(len(probes)), probes
         for _ in range(iterations * self._curved):
-            astray = (self._excess(probes).abs() > _TOLERANCE / 10).any(1)
-            if not astray.any():
+            (astray,) = torch.where(self._excess(point)[:, 0].abs() > _TOLERANCE / 10)
+            if not len(astray):
                 break
-            point = probes[astray].requires_grad_()
+            rows, point = rows[astray], point[astray].requires_grad_()
             with torch.enable_grad():
                 excess = self._excess(point)
-                worst = excess.gather(1, excess.abs().argmax(1, keepdim=True))
-                (gradient,) = torch.autograd.grad(worst.sum(), point)
-            probes[astray] = self._newton(torch.cat([point, gradient, worst], 1).detach())
+                (gradient,) = torch.autograd.grad(excess.sum(), point)
+            probes[rows] = point = self._newton(torch.cat([point, gradient, excess], 1).detach())
         return probes
 
-    def _excess(self, probes: Tensor) -> Tensor:
-        g = self.domain.limit_values(probes[:, :-1])
-        return g.where((probes[:, -1:] == self._faces) | ~(g <= 0), 0)
+    @cached_property
+    def _excess(self) -> Kernel:
+        """A probe -> the value of the limit that it misses most: its face, or one it breaks."""
+        builder, (probe,) = self._inputs()
+        worst = total = builder.wrap(0)
+        for j, g in enumerate(builder.inline(self.domain.limits, probe[:-1])):
+            miss = probe[-1].apply("eq", j).apply("where", g, g.apply("le", 0).apply("where", 0, g))
+            worst = miss.apply("abs").apply("le", worst.apply("abs")).apply("where", worst, miss)
+            total = total + miss.apply("abs")
+        return Kernel(builder.graph([total.apply("le", np.inf).apply("where", worst, np.nan)]))
 
     def _inputs(self, *sizes: int) -> tuple[Builder, list[Scalars]]:
         """A graph's inputs: a probe, then vectors of these sizes."""

@@ -82,6 +82,17 @@ def test_the_derivative_at_a_half_turn_is_that_of_the_branch_returned(n, create_
         torch.testing.assert_close(of_log @ of_exp, torch.eye(len(w), dtype=w.dtype))
 
 
+@pytest.mark.parametrize("n", (4, 7, 10))
+@pytest.mark.parametrize("size", (1e-9, 1e6))
+def test_dexp_invs_gradient_is_the_block_exponentials(n, size):
+    generator = torch.Generator().manual_seed(0)
+    w = lie.sample_chart(35, n, generator).requires_grad_()
+    v, g = torch.randn(2, *w.shape, generator=generator, dtype=w.dtype)
+    ours = torch.autograd.grad(lie.dexp_inv(w, size * v), w, g)[0] / size
+    block = torch.autograd.grad(lie.dexp_inv(w, v, "block"), w, g)[0]
+    assert (ours - block).norm() < 1e-11 * block.norm()
+
+
 def test_dexp_inv_broadcasts_with_its_gradient():
     w = points(4)[3:]
     assert gradcheck(lie.dexp_inv, (w[:, None].clone().requires_grad_(), w[:2].requires_grad_()))

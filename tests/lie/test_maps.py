@@ -86,6 +86,13 @@ def test_log_is_right_at_half_turns_and_repeated_angles(maps, n, dtype, toleranc
 
 
 @pytest.mark.parametrize("n", (4, 7, 10))
+@pytest.mark.parametrize("gap", (1e-4, 2e-3, 0.02, 0.15))
+def test_log_keeps_its_digits_with_every_plane_near_a_half_turn(n, gap):
+    w = with_angles(n, (PI - gap * (1 + torch.rand(40, n // 2, generator=seeded()))).tolist())
+    assert_close(lie.log(expm(w)), w, 1e-14 / gap)
+
+
+@pytest.mark.parametrize("n", (4, 7, 10))
 def test_log_is_right_where_clusters_of_angles_differ_by_rounding(n):
     random = np.random.default_rng(n)
     pairs = random.choice((*AWKWARD_ANGLES, 1e-16, PI - 1e-15, PI - 1e-13), (1000, 2))
