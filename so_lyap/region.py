@@ -1,5 +1,6 @@
 """A region of attraction: a system, a Lyapunov function V, and the level that V stays below."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -44,11 +45,7 @@ class Sublevels:
 
     @torch.no_grad()
     def value(self, z: Tensor, precision: torch.dtype = torch.float64) -> Tensor:
-        parts = self.domain.fold(z).to(precision).split(_CHUNK)
-        if len(parts) == 1:
-            return self.kernel(*parts)[:, 0].double()
-        with workers() as pool:
-            return torch.cat(list(pool.map(torch.no_grad()(self.kernel), parts)))[:, 0].double()
+        return _in_chunks(self.kernel, self.domain.fold(z).to(precision))[:, 0].double()
 
     def contains(self, z: Tensor, level: float) -> Tensor:
         inside = self.domain.allows(self.domain.fold(z)) & (level > 0)
@@ -88,15 +85,13 @@ class Region:
         if not level:
             return R.new_zeros(x.shape[:-1], dtype=torch.bool)
         sublevels, n = self.sublevels(proved), self.system.n
-        answers = []
-        for turn, rest in zip(
-            R.reshape(-1, n, n).split(16 * _CHUNK),
-            x.reshape(-1, self.system.d).split(16 * _CHUNK),
-            strict=True,
-        ):
+
+        def decide(turn: Tensor, rest: Tensor) -> Tensor:
             z = sublevels.domain.encode(turn.cpu(), rest.cpu())
-            answers.append(sublevels.contains(z, level) & _is_rotation(sublevels, turn.cpu(), z))
-        return torch.cat(answers).reshape(x.shape[:-1]).to(R.device)
+            return sublevels.contains(z, level) & _is_rotation(sublevels, turn.cpu(), z)
+
+        answers = _in_chunks(decide, R.reshape(-1, n, n), x.reshape(-1, self.system.d))
+        return answers.reshape(x.shape[:-1]).to(R.device)
 
     def sublevels(self, proved: bool = False) -> Sublevels:
         if proved and self.proved_level is None:
@@ -125,6 +120,15 @@ class Region:
             )
         batch = torch.broadcast_tensors(R[..., 0, 0], x[..., 0])[0].shape
         return R.expand(*batch, n, n), x.expand(*batch, d)
+
+
+def _in_chunks(function: Callable[..., Tensor], *batches: Tensor) -> Tensor:
+    """Its results on a few rows at a time, without gradients, on all of torch's threads."""
+    if len(batches[0]) <= _CHUNK:
+        return function(*batches)
+    parts = (batch.split(_CHUNK) for batch in batches)
+    with workers() as pool:
+        return torch.cat(list(pool.map(torch.no_grad()(function), *parts)))
 
 
 def _is_rotation(sublevels: Sublevels, R: Tensor, z: Tensor) -> Tensor:

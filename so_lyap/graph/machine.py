@@ -12,7 +12,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from so_lyap.graph.program import Graph, Node
+from so_lyap.graph.fusion import fused
+from so_lyap.graph.program import Graph
 from so_lyap.graph.vectors import tanh, tanh_series
 from so_lyap.parallel import over_rows
 
@@ -20,57 +21,50 @@ type Array = NDArray[Any]
 
 LANES = 128
 _OPS = (
-    *("add", "sub", "mul", "gate", "neg", "div", "input", "output", "const", "min", "max"),
-    *("where", "lt", "le", "eq", "abs", "sqrt", "tanh", "sign", "floor", "sin", "cos", "exp"),
-    *("log", "atan2", "pow", "tan", "asin", "acos", "atan", "sinh", "cosh", "sigmoid", "erf"),
-    *("scale", "shift"),
+    *("blend", "blend_product", "mul", "scale", "shift", "gate", "div", "input", "output", "const"),
+    *("min", "max", "where", "lt", "le", "eq", "abs", "sqrt", "tanh", "sign", "floor", "sin"),
+    *("cos", "exp", "log", "atan2", "pow", "tan", "asin", "acos", "atan", "sinh", "cosh"),
+    *("sigmoid", "erf"),
 )
-ADD, SUB, MUL, GATE, NEG, DIV, INPUT, OUTPUT, CONST, MIN, MAX = range(11)
-WHERE, LT, LE, EQ, ABS, SQRT, TANH, SIGN, FLOOR, SIN, COS, EXP = range(11, 23)
-LOG, ATAN2, POW, TAN, ASIN, ACOS, ATAN, SINH, COSH, SIGMOID, ERF = range(23, 34)
-SCALE, SHIFT = range(34, 36)  # a product and a sum with a constant
-
-
-def _with_constant(node: Node, graph: Graph) -> Node:
-    """A constant that is part of its instruction needs no register, and no loading."""
-    if node.op in ("mul", "add", "sub"):
-        for a, b in (node.args, node.args[::-1])[: 1 if node.op == "sub" else 2]:
-            op, _, value = graph.nodes[b]
-            if op == "const":
-                value = -value if node.op == "sub" else value
-                return Node("scale" if node.op == "mul" else "shift", (a,), value)
-    return node
+BLEND, BLEND_PRODUCT, MUL, SCALE, SHIFT, GATE, DIV, INPUT, OUTPUT, CONST = range(10)
+MIN, MAX, WHERE, LT, LE, EQ, ABS, SQRT, TANH, SIGN, FLOOR, SIN = range(10, 22)
+COS, EXP, LOG, ATAN2, POW, TAN, ASIN, ACOS, ATAN, SINH, COSH, SIGMOID, ERF = range(22, 35)
 
 
 class Machine:
     def __init__(self, graph: Graph) -> None:
-        nodes = [_with_constant(node, graph) for node in graph.nodes]
-        last_use = {arg: index for index, node in enumerate(nodes) for arg in node.args}
+        nodes = fused(graph)
+        last_use = {arg: index for index, node in nodes.items() for arg in node.args}
         columns: dict[int, list[int]] = {}
         for column, index in enumerate(graph.outputs):
             columns.setdefault(index, []).append(column)
         register: dict[int, int] = {}
         free: list[int] = []
         code: list[list[int]] = []
-        data: list[float] = []
+        data: list[tuple[float, float]] = []
         self.registers, self.outputs = 1, len(graph.outputs)
-        for index, node in enumerate(nodes):
-            if index not in last_use and index not in columns:
-                continue
+        for index, node in nodes.items():
             if not free:
                 free.append(self.registers)
                 self.registers += 1
             register[index] = free.pop()
             args = [register[arg] for arg in node.args]
             code.append([_OPS.index(node.op), register[index], *args, *[0] * (3 - len(args))])
-            data.append(0 if node.data is None else node.data)
+            data.append(
+                node.data
+                if type(node.data) is tuple
+                else (0 if node.data is None else node.data, 0)
+            )
             for column in columns.get(index, ()):
                 code.append([OUTPUT, 0, register[index], 0, 0])
-                data.append(column)
+                data.append((column, 0))
             free += [register[k] for k in {*node.args, index} if last_use.get(k, index) == index]
         self.code = np.array(code, np.uint32).reshape(-1, 5)
         with np.errstate(over="ignore"):
-            self.data = {np.dtype(kind): np.array(data, kind) for kind in (np.float32, np.float64)}
+            self.data = {
+                np.dtype(kind): np.array(data, kind).reshape(-1, 2)
+                for kind in (np.float32, np.float64)
+            }
 
     def __call__(self, inputs: Array) -> Array:
         """Computes in the inputs' precision, single or double."""
@@ -116,6 +110,12 @@ def _rare(op: int, a: float, b: float, data: float) -> float:
     return math.erf(a)
 
 
+@numba.njit(forceinline=True, fastmath=False)
+def _blend(weight: float, a: float, other: float, b: float) -> float:
+    """Each product is rounded, so the result is that of the separate operations."""
+    return weight * a + other * b
+
+
 @numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 def _run(
     code: Array, data: Array, registers: int, series: Any, inputs: Array, outputs: Array
@@ -126,43 +126,42 @@ def _run(
         rows = min(LANES, len(inputs) - start)
         for k in range(len(code)):
             op, y, a, b, c = code[k, 0], code[k, 1], code[k, 2], code[k, 3], code[k, 4]
-            if op == ADD:
+            if op == BLEND:
+                weight, other = data[k, 0], data[k, 1]
                 for i in range(LANES):
-                    r[y, i] = r[a, i] + r[b, i]
-            elif op == SUB:
+                    r[y, i] = _blend(weight, r[a, i], other, r[b, i])
+            elif op == BLEND_PRODUCT:
+                weight, other = data[k, 0], data[k, 1]
                 for i in range(LANES):
-                    r[y, i] = r[a, i] - r[b, i]
+                    r[y, i] = _blend(weight, r[a, i] * r[b, i], other, r[c, i])
             elif op == MUL:
                 for i in range(LANES):
                     r[y, i] = r[a, i] * r[b, i]
             elif op == SCALE:
-                value = data[k]
+                value = data[k, 0]
                 for i in range(LANES):
                     r[y, i] = r[a, i] * value
             elif op == SHIFT:
-                value = data[k]
+                value = data[k, 0]
                 for i in range(LANES):
                     r[y, i] = r[a, i] + value
             elif op == GATE:
                 for i in range(LANES):
                     product = r[a, i] * r[b, i]
                     r[y, i] = zero if r[a, i] == zero else product
-            elif op == NEG:
-                for i in range(LANES):
-                    r[y, i] = -r[a, i]
             elif op == DIV:
                 for i in range(LANES):
                     r[y, i] = r[a, i] / r[b, i]
             elif op == CONST:
-                value = data[k]
+                value = data[k, 0]
                 for i in range(LANES):
                     r[y, i] = value
             elif op == INPUT:
-                column = np.uint32(data[k])
+                column = np.uint32(data[k, 0])
                 for i in range(rows):
                     r[y, i] = inputs[np.uint64(start + i), column]
             elif op == OUTPUT:
-                column = np.uint32(data[k])
+                column = np.uint32(data[k, 0])
                 for i in range(rows):
                     outputs[np.uint64(start + i), column] = r[a, i]
             elif op == MIN:
@@ -197,4 +196,4 @@ def _run(
                     r[y, i] = tanh(r[a, i], series)
             else:
                 for i in range(rows):
-                    r[y, i] = _rare(op, r[a, i], r[b, i], data[k])
+                    r[y, i] = _rare(op, r[a, i], r[b, i], data[k, 0])
