@@ -40,23 +40,31 @@ class Network:
         """(batch, inputs) -> (batch, outputs), differentiable to any order."""
         if _is_compiled_for(u) and not torch.is_grad_enabled() and unpack_dual(u).tangent is None:
             return self._run(u[:, None], record=False)[0][:, 0]
-        h = u
-        for k, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            if k:
-                h = h.tanh() if self.activation == "tanh" else h * (1 + (h / 2).tanh()) / 2
-            h = h @ weight.to(u).mT + bias.to(u)[:, None]
-        return h.mean(0)
+        return self._in_torch(u, None)[0]
 
     def tangent(self, u: Tensor, du: Tensor) -> tuple[Tensor, Tensor]:
         """The output at u and its derivative along du, both differentiable once."""
         if not _is_compiled_for(u):
-            return torch.func.jvp(self, (u.contiguous(),), (du.contiguous(),))[:2]
+            return self._in_torch(u, du)
         stack = torch.stack([u, du], 1)
         if self._needs_grad(stack):
             value, rate = _Tangent.apply(self, stack, *self.weights, *self.biases).unbind(1)
         else:
             value, rate = self._run(stack, record=False)[0].unbind(1)
         return value, rate
+
+    def _in_torch(self, h: Tensor, dh: Tensor | None) -> tuple[Tensor, Any]:
+        """The tangent is written out, since torch's forward mode cannot run on two threads."""
+        silu = self.activation == "silu"
+        for k, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            if k:
+                t = (h / 2 if silu else h).tanh()
+                if dh is not None:
+                    dh = dh * ((1 + t) / 2 + h * (1 - t * t) / 4 if silu else 1 - t * t)
+                h = h * (1 + t) / 2 if silu else t
+            matrix = weight.to(h).mT
+            h, dh = h @ matrix + bias.to(h)[:, None], None if dh is None else dh @ matrix
+        return h.mean(0), None if dh is None else dh.mean(0)
 
     def _needs_grad(self, u: Tensor) -> bool:
         tensors = (u, *self.weights, *self.biases)

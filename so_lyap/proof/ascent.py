@@ -80,11 +80,11 @@ class Ascent:
         prover = self.prover
         with ThreadPoolExecutor(self.threads) as pool:
             while not self.finished and (left := deadline - time.monotonic()) > 0:
-                rung = self._rung(0.85 * left)
+                rung = self._rung(0.9 * left)
                 # A rung under way is finished before a higher one starts. The allowance keeps the
                 # forecasts' noise from lowering its goal at every review.
                 under_way = prover.level < self.goal <= self.top
-                on_time = under_way and self._fits(self.goal, 1.1 * rung)
+                on_time = under_way and self._fits(self.goal, 1.06 * rung)
                 goal = self.goal if on_time else self.affordable(rung)
                 if goal < self.goal or prover.level >= self.goal:
                     self.goal = goal

@@ -1,7 +1,15 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 
 from so_lyap.graph import Network
+
+
+@pytest.fixture(params=["compiled", "as on a GPU"], autouse=True)
+def route(request, monkeypatch):
+    if request.param != "compiled":
+        monkeypatch.setattr("so_lyap.graph.network._is_compiled_for", lambda _: False)
 
 
 def reference(weights, biases, activation, u):
@@ -35,3 +43,13 @@ def test_values_tangents_and_their_gradients_match_autograd(activation, dtype):
         return torch.autograd.grad((value * rate.sin()).mean(), (u, du, *weights, *biases))
 
     torch.testing.assert_close(gradients(*found), gradients(*expected))
+
+
+def test_two_threads_take_tangents_at_once():
+    generator, shapes = torch.Generator().manual_seed(0), [(1, 64, 5), (1, 1, 64), (2000, 5)]
+    *weights, u = (torch.randn(shape, generator=generator) for shape in shapes)
+    network = Network(tuple(weights), tuple(each[..., 0] for each in weights), "silu")
+    expected = network.tangent(u, u)
+    with ThreadPoolExecutor(2) as pool:
+        for found in pool.map(lambda _: network.tangent(u, u), range(50)):
+            torch.testing.assert_close(found, expected)

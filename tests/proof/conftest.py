@@ -1,7 +1,9 @@
+import contextlib
 import ctypes
 import functools
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,52 +19,57 @@ BEFORE = """
 #define __global__
 #define __launch_bounds__(threads)
 #define __longlong_as_double(bits) std::bit_cast<double>(bits)
-struct { int x; } blockIdx, threadIdx;
+thread_local struct { int x; } blockIdx, threadIdx;
 """
 AFTER = 'extern "C" void go_to(int block, int lane) { blockIdx.x = block, threadIdx.x = lane; }'
 
 
-class Emulator:
-    """Runs the CUDA source on the processor, one thread at a time."""
-
-    least_cells = 1
-
-    def __init__(self, folder):
-        self.folder = folder
-
-    @functools.cache  # noqa: B019
-    def library(self, dims):
-        path = self.folder / f"{dims}.so"
-        flags = ["-std=c++20", "-Werror=narrowing", "-shared", "-fPIC", f"-DDIMS={dims}"]
-        text = BEFORE + source() + AFTER
-        subprocess.run(["g++", *flags, "-xc++", "-", "-o", path], input=text, text=True, check=True)
-        return ctypes.CDLL(path)
-
-    def run_if_free(self, tables, cells, dims, report_rows, work_rows, start):
-        padded = np.resize(cells, (-(-len(cells) // 32), 32, *cells.shape[1:]))
-        arrays = [each if each.dtype == float else each.astype(np.int32) for each in tables]
-        arrays.append(padded.transpose(0, 3, 2, 1).astype(float, order="C"))
-        arrays += [np.full((len(padded), rows, 32), np.nan) for rows in (report_rows, work_rows)]
-        counts = len(tables[0]), tables[1].shape[1], len(tables[3]), cells[0].size
-        for cell in range(len(cells)):
-            self.library(dims).go_to(*divmod(cell, 32))
-            pointers = [each.ctypes for each in arrays]
-            self.library(dims).bound(*pointers, *counts, report_rows, work_rows, start)
-        return arrays[-2].transpose(0, 2, 1).reshape(-1, report_rows)[: len(cells)]
-
-
 @pytest.fixture(scope="session")
-def gpu(tmp_path_factory):
-    """The machine's GPU, made to take batches of any size, or else an emulator."""
-    if torch.cuda.is_available():
-        from so_lyap.proof.core.gpu import Gpu
+def compiled_for_the_processor(tmp_path_factory):
+    @functools.cache
+    def compiled(dims, _):
+        path, text = tmp_path_factory.mktemp("cuda") / "core.so", BEFORE + source() + AFTER
+        flags = ["-std=c++20", "-Werror=narrowing", "-shared", "-fPIC", f"-DDIMS={dims}"]
+        subprocess.run(["g++", *flags, "-xc++", "-", "-o", path], input=text, text=True, check=True)
+        return SimpleNamespace(get_kernel=lambda _: ctypes.CDLL(path))
 
-        real = Gpu("cuda")
-        real.least_cells = 1
-        return real
-    if not shutil.which("g++"):
-        pytest.skip("needs a GPU or g++")
-    return Emulator(tmp_path_factory.mktemp("cuda"))
+    return compiled
+
+
+def launch(_, shape, library, *arguments):
+    """One thread at a time. As in cuda.core, a Python int is an address."""
+    values = [
+        ctypes.c_void_p(a) if type(a) is int else np.ctypeslib.as_ctypes(np.array(a))
+        for a in arguments
+    ]
+    for block, lane in np.ndindex(shape["grid"], shape["block"]):
+        library.go_to(block, lane)
+        library.bound(*values)
+
+
+@pytest.fixture
+def gpu(monkeypatch, compiled_for_the_processor):
+    """The machine's GPU, for batches of any size. Without one, g++ stands in for CUDA."""
+    module = pytest.importorskip("so_lyap.proof.core.gpu")
+    monkeypatch.setattr(module.Gpu, "least_cells", 1)
+    if not torch.cuda.is_available():
+        if not shutil.which("g++"):
+            pytest.skip("needs a GPU or g++")
+        cuda = SimpleNamespace(
+            mem_get_info=lambda _: (2**30, 2**30),
+            Stream=lambda _: SimpleNamespace(device="cpu", cuda_stream=0),
+            stream=contextlib.nullcontext,
+        )
+        core = SimpleNamespace(
+            Device=lambda _: SimpleNamespace(set_current=lambda: None, arch=""),
+            Stream=SimpleNamespace(from_handle=int),
+            LaunchConfig=dict,
+            launch=launch,
+        )
+        monkeypatch.setattr(module, "torch", SimpleNamespace(**vars(torch) | {"cuda": cuda}))
+        monkeypatch.setattr(module, "core", core)
+        monkeypatch.setattr(module, "compiled_for", compiled_for_the_processor)
+    return module.Gpu("cuda")
 
 
 @pytest.fixture(params=["processor", "gpu"])

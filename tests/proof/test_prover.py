@@ -49,8 +49,8 @@ def small_network(inputs, size=0.3):
     return Network(tuple(weights), tuple(each[..., 0] * 0.5 for each in weights), "tanh")
 
 
-def prove(system, V, cap=100.0, threads=1):
-    ascent = Ascent(Prover(system, V), cap, threads)
+def prove(system, V, cap=100.0, threads=1, gpu=None):
+    ascent = Ascent(Prover(system, V, gpu), cap, threads)
     for _ in ascent.climb(time.monotonic() + 120):
         pass
     assert ascent.finished
@@ -114,6 +114,14 @@ def test_a_spurious_equilibrium_is_never_inside(place):
     prover, fault = prove(system, V), value_at(system, V, [place, 0])
     assert 0.7 * fault < prover.proved_level < fault
     assert prover.obstacle.violation
+
+
+def test_a_gpu_stops_below_a_spurious_equilibrium_too(gpu):
+    system = planar(lambda R, x: spring(R, x) * (1 - 1.5 * bump(R, x, (0.7, 0))))
+    V = energy(system)
+    fault = value_at(system, V, [0.7, 0])
+    assert 0.7 * fault < prove(system, V, threads=2, gpu=gpu).proved_level < fault
+    assert 2 in gpu._kernels
 
 
 def test_a_thin_leak_through_a_limit_is_never_inside():
