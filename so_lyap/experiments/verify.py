@@ -23,6 +23,7 @@ DEFAULT_SECONDS = 600.0
 _ENOUGH = 0.98
 _CELLS_A_SECOND = 120_000  # on one thread, for a V of the prover's own; it only sizes that V
 _SHORTEST_TRAINING = 15.0
+_FIRST_RESULT = 25.0  # seconds, in which two cores prove most of a six-state quadratic
 _SAVE_EVERY = 30.0
 
 
@@ -82,7 +83,7 @@ class _Schedule:
             return self.left
         if attempt.role == "own":  # one that was trained for a far shorter proof would soon end
             return self.left if self.left < 4 * attempt.planned else 0
-        return 5 + self.left / 100
+        return min(self.left / 2, _FIRST_RESULT)
 
     def _train_and_prove(self) -> None:
         record, apprentice, took, boldness, idle = self.record, None, 0.0, 1.0, 0

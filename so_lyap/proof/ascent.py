@@ -70,10 +70,11 @@ class Ascent:
         while rung > max(_FIRST_RUNG, 1.5 * _GROWTH * self.seconds):
             rung /= _GROWTH
         if self.prover.level < self._least < self.top:
-            # Even the least goal may cost most of the time, and is then not worth a rung.
-            least = 1.3 * self.prover.forecast(self._least, 512, most * self._rate) / self._rate
-            rung = max(rung, least) if least < 0.2 * most else most
-        return rung
+            # A rung that barely affords the least goal would gain nothing for its time.
+            least = self.prover.forecast(self._least, 512, most * self._rate) / self._rate
+            while rung < min(2.5 * least, most):
+                rung *= _GROWTH
+        return min(rung, most)
 
     def climb(self, deadline: float) -> Iterator[None]:
         """Works until `time.monotonic()` reaches the deadline, and yields after each batch."""

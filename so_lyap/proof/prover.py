@@ -27,10 +27,8 @@ from so_lyap.region import Lyapunov
 from so_lyap.systems import Domain, System
 lazy from so_lyap.proof.core.gpu import Gpu
 
-_BATCH = 2048  # cells for each thread at a time
-_MOST_THREADS = 64
-#: With a GPU, the cells at a time and the most parts that they are cut into.
-_GPU_BATCH, _GPU_PARTS = 2**18, 16
+#: The most cells at a time, and the most parts that they are cut into without a GPU and with one.
+_MOST_CELLS, _MOST_PARTS = 2**18, (64, 16)
 _IRREGULAR = "f, V or the constraint jumps, has no bounded slope or is undefined"
 
 
@@ -112,8 +110,9 @@ class Prover:
             seen.append(len(cells))
             return self._advise(ledger.claim, goal, found, cells, bounds, levels)
 
-        parts = min(threads, _GPU_PARTS if self._gpu else _MOST_THREADS)
-        size = _GPU_BATCH if self._gpu else _BATCH * parts
+        # Threads take turns in Python, so the more there are, the larger each part must be.
+        parts = min(threads, _MOST_PARTS[bool(self._gpu)])
+        size = _MOST_CELLS if self._gpu else min(max(1024 * parts**2, 2048), _MOST_CELLS)
         self.ledgers[index] = ledger.advance(size, parts, advise, run)
         self.cells += sum(seen)
         self._note(found)
