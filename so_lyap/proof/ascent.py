@@ -78,24 +78,27 @@ class Ascent:
 
     def climb(self, deadline: float) -> Iterator[None]:
         """Works until `time.monotonic()` reaches the deadline, and yields after each batch."""
-        prover = self.prover
+        prover, measured, trying = self.prover, False, False
         with ThreadPoolExecutor(self.threads) as pool:
             while not self.finished and (left := deadline - time.monotonic()) > 0:
                 rung = self._rung(0.9 * left)
                 # A rung under way is finished before a higher one starts. The allowance keeps the
                 # forecasts' noise from lowering its goal at every review.
-                under_way = prover.level < self.goal <= self.top
+                under_way = prover.level < self.goal <= self.top and not trying
                 on_time = under_way and self._fits(self.goal, 1.06 * rung)
                 goal = self.goal if on_time else self.affordable(rung)
-                if goal < self.goal or prover.level >= self.goal:
+                if goal < self.goal or not under_way:
                     self.goal = goal
                     prover.restart()
                 # Forecasts are rough, so the goal is reviewed while there is time to lower it.
+                # The rate is rougher still until it is measured, so a long rung starts with a try.
+                trying = not (measured or under_way) and rung > 50
+                stint = rung / 100 if trying else min(1.5 * rung, 0.35 * left)
                 begun, before = time.monotonic(), prover.cells
-                review = min(begun + max(min(1.5 * rung, 0.35 * left), 2), deadline)
+                review = min(begun + max(stint, 2), deadline)
                 while prover.level < self.goal <= self.top and (now := time.monotonic()) < review:
                     prover.step(self.goal, self.threads, pool.map)
                     self.seconds += time.monotonic() - now
                     yield
                 if (elapsed := time.monotonic() - begun) > 1:
-                    self._rate = (prover.cells - before) / elapsed
+                    self._rate, measured = (prover.cells - before) / elapsed, True

@@ -1,7 +1,7 @@
 """Branch and bound for one V: examines cells, forecasts their number, and notes what blocks it."""
 
 import math
-import time
+import timeit
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -89,10 +89,9 @@ class Prover:
     def speed(self) -> float:
         """Cells a second on one thread."""
         ledger = self.ledgers[0]
-        ledger.claim.program.bound(ledger.tiles[:1])
-        begun = time.monotonic()
-        count = len(ledger.claim.program.bound(ledger.tiles[:256]).upper)
-        return count / (time.monotonic() - begun)
+        cells = ledger.tiles[:256]
+        times = timeit.repeat(lambda: ledger.claim.program.bound(cells), number=1, repeat=8)
+        return len(cells) / min(times)
 
     def restart(self) -> None:
         """Abandons the tiles under way, so that a lower goal can skip some."""
