@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from so_lyap.lie import formulas
-from so_lyap.lie.algebra import dimension, positions, vector_size, vee
+from so_lyap.lie.algebra import dimension, positions, vector_size
 from so_lyap.parallel import over_rows
 lazy from so_lyap.lie import kernels, kernels_so3
 
@@ -104,12 +104,13 @@ def _log(R: Tensor) -> Tensor:
     n, batch = R.shape[-1], R.shape[:-2]
     if n == 3:
         return _completed(_run(kernels_so3.log, batch, (3,), R), formulas.log, R)
-    rough = torch.zeros(batch, dtype=torch.bool)
-    w = _run(_for_size(kernels.log, n), batch, (dimension(n),), R, rough)
-    if rough.any():  # one step of Newton's method
-        guess = w[rough].double()
-        error = vee(_exp(-guess) @ R[rough].double())
-        w[rough] = (guess + _differential(guess, error)).to(w.dtype)
+    rough = np.zeros(batch, dtype=bool)
+    w = _run(_for_size(kernels.log, n), batch, (dimension(n),), R, torch.from_numpy(rough))
+    if rough.any():  # One step of Newton's method. On so few rows, torch's threads only cost time.
+        guess, aim = (torch.from_numpy(a.numpy(force=True)[rough]).double() for a in (w, R))
+        rows, shape = guess.shape[:1], guess.shape[1:]
+        error = _run(_for_size(kernels.to_body, n), rows, shape, _exp(guess), aim) / 2
+        w.numpy()[rough] = (guess + _differential(guess, error)).numpy()
     return _completed(w, formulas.log_value, R)
 
 
