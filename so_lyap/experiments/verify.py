@@ -23,7 +23,7 @@ DEFAULT_SECONDS = 600.0
 _ENOUGH = 0.98
 _CELLS_A_SECOND = 120_000  # on one thread, for a V of the prover's own; it only sizes that V
 _SHORTEST_TRAINING = 15.0
-_FIRST_RESULT = 25.0  # seconds, in which two cores prove most of a six-state quadratic
+_FIRST_RESULT = 25.0  # the most seconds for the quadratic, which six states may not finish in
 _SAVE_EVERY = 30.0
 
 
