@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from so_lyap.graph.fusion import fused
 from so_lyap.graph.program import Graph
-from so_lyap.graph.vectors import tanh, tanh_series
+from so_lyap.graph.vectors import RUN, tanh
 from so_lyap.parallel import over_rows
 
 type Array = NDArray[Any]
@@ -70,7 +70,7 @@ class Machine:
         """Computes in the inputs' precision, single or double."""
         inputs, dtype = np.ascontiguousarray(inputs), inputs.dtype
         outputs = np.empty((len(inputs), self.outputs), dtype)
-        run = partial(_run, self.code, self.data[dtype], self.registers, tanh_series(dtype))
+        run = partial(_run, self.code, self.data[dtype], self.registers)
         over_rows(run, len(self.code), inputs, outputs)
         return outputs
 
@@ -117,9 +117,7 @@ def _blend(weight: float, a: float, other: float, b: float) -> float:
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
-def _run(
-    code: Array, data: Array, registers: int, series: Any, inputs: Array, outputs: Array
-) -> None:
+def _run(code: Array, data: Array, registers: int, inputs: Array, outputs: Array) -> None:
     r = np.zeros((registers, LANES), inputs.dtype)
     zero = r[0, 0]
     for start in range(0, len(inputs), LANES):
@@ -192,8 +190,8 @@ def _run(
                 for i in range(LANES):
                     r[y, i] = math.sqrt(r[a, i])
             elif op == TANH:
-                for i in range(LANES):
-                    r[y, i] = tanh(r[a, i], series)
+                for i in range(0, LANES, RUN):
+                    tanh(r, y * LANES + i, r, a * LANES + i, 1.0)  # type: ignore[call-arg]
             else:
                 for i in range(rows):
                     r[y, i] = _rare(op, r[a, i], r[b, i], data[k, 0])

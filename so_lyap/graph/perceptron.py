@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from so_lyap.graph.vectors import SIDE, add_product, tanh, tanh_series
+from so_lyap.graph.vectors import RUN, SIDE, add_product, tanh
 
 type Array = NDArray[Any]
 
@@ -33,7 +33,6 @@ class Perceptron:
             self.weights[k, : len(weight), : weight.shape[1]] = weight
             self.biases[k, : len(bias)] = bias
         self.transposed[:] = self.weights.transpose(0, 2, 1)
-        self.series = tanh_series(dtype)
 
     def forward(self, inputs: Array, record: bool) -> tuple[Array, Array]:
         """`inputs` is (batch, 1 or 2, width): values, then any tangents. So is the output.
@@ -44,9 +43,7 @@ class Perceptron:
         blocks = -(-len(inputs) // _BLOCK) if record else 1
         tape = _aligned((blocks, 2 * layers, 2 * _BLOCK, side), inputs.dtype)
         outputs = np.empty((*inputs.shape[:2], self.sizes[-1]), inputs.dtype)
-        _forward(
-            self.transposed, self.biases, self.sizes, self.silu, self.series, inputs, tape, outputs
-        )
+        _forward(self.transposed, self.biases, self.sizes, self.silu, inputs, tape, outputs)
         return outputs, tape
 
     def backward(
@@ -108,14 +105,13 @@ def _store(stack: Array, target: Array, start: int) -> None:
 
 
 @_compile
-def _activate(silu: bool, series: Any, tangent: bool, stack: Array, factors: Array) -> None:
+def _activate(silu: bool, tangent: bool, stack: Array, factors: Array) -> None:
     """In place. `factors` gets the slope, and the second derivative times the tangent."""
-    size, one, half = stack.size // 2, series[-1], series[-2]
+    size, one, half = stack.size // 2, stack.dtype.type(1), stack.dtype.type(0.5)
     z, dz = stack.reshape(2, size)[0], stack.reshape(2, size)[1]
     slope, bend = factors.reshape(2, size)[0], factors.reshape(2, size)[1]
-    scale = half if silu else one
-    for i in range(size):
-        slope[i] = tanh(z[i] * scale, series)
+    for i in range(0, size, RUN):
+        tanh(slope, i, z, i, half if silu else one)  # type: ignore[call-arg]
     if not tangent:
         for i in range(size):
             z[i] = z[i] * (half + half * slope[i]) if silu else slope[i]
@@ -135,7 +131,6 @@ def _forward(
     biases: Array,
     sizes: Array,
     silu: bool,
-    series: Any,
     inputs: Array,
     tape: Array,
     outputs: Array,
@@ -153,7 +148,7 @@ def _forward(
             _clear(z[_BLOCK:rows])
             add_product(z, page[2 * k], transposed[k], rows, sizes[k], sizes[k + 1])
             if k + 1 < layers:
-                _activate(silu, series, rows > _BLOCK, z, page[2 * k + 1])
+                _activate(silu, rows > _BLOCK, z, page[2 * k + 1])
         _store(page[-1], outputs, start)
 
 
