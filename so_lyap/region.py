@@ -1,5 +1,6 @@
 """A region of attraction: a system, a Lyapunov function V, and the level that V stays below."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,10 +10,13 @@ from torch import Tensor
 
 from so_lyap.context import workers
 from so_lyap.errors import InputError
-from so_lyap.graph import Graph, Kernel, SignedBuilder
+from so_lyap.graph import Graph, Kernel, Network, Scalars, SignedBuilder
+from so_lyap.graph.peeling import peeled
 from so_lyap.systems import Domain, System
 
-_CHUNK = 4096  # states whose hidden layers fit in the processor's cache
+#: How many states a thread takes at once. With fewer, the threads mostly wait for each other.
+_FEWEST, _CHUNK = 2048, 16_384
+_BATCH = 8 * _CHUNK  # states held in memory at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +39,7 @@ class Sublevels:
         if not self.domain.two_sided:
             return self.graph
         builder = SignedBuilder(self.domain.size)
-        a, x = self.domain.split(builder.inputs)
-        ours, mirrored = (builder.inline(self.graph, [*sheet, *x])[0] for sheet in (a, -a))
+        (ours,), (mirrored,) = self._on_sheets(builder, self.graph)
         return builder.graph([ours.apply("min", mirrored)])
 
     @cached_property
@@ -47,13 +50,53 @@ class Sublevels:
     def value(self, z: Tensor, precision: torch.dtype = torch.float64) -> Tensor:
         return _in_chunks(self.kernel, self.domain.fold(z).to(precision))[:, 0].double()
 
+    @torch.no_grad()
     def contains(self, z: Tensor, level: float) -> Tensor:
         inside = self.domain.allows(self.domain.fold(z)) & (level > 0)
-        V = self.value(z[inside], torch.float32)
+        z = z.index_select(0, *torch.where(inside))
         # Single precision settles all but the states near the level.
-        close = ~((V - level).abs() > 0.05 * level)
-        V[close] = self.value(z[inside][close])
+        low, high = 0.95 * level, 1.05 * level
+        V = self._estimate(z, low, high)
+        close = ~((low > V) | (high < V))
+        if close.any():
+            V[close] = self.value(z[close])
         return inside.masked_scatter(inside, level > V)
+
+    def _estimate(self, z: Tensor, low: float, high: float) -> Tensor:
+        """V in single precision. Beyond `low` or `high`, it may be any value on the same side."""
+        if self._peeled is None:
+            return self.value(z, torch.float32)
+        front, network = self._peeled
+
+        def estimate(part: Tensor) -> Tensor:
+            V = part.new_full([len(part), 1], torch.inf)
+            for sheet in front(part).chunk(1 + self.domain.two_sided, 1):
+                settled = (low > V[:, 0]) | (sheet[:, 0] > high) & (sheet[:, 1] >= 0)
+                (rows,) = torch.where(~settled)
+                floor, factor, features = sheet.index_select(0, rows).tensor_split([1, 2], 1)
+                found = floor + factor * network(features).exp()
+                V.scatter_reduce_(0, rows[:, None], found, "amin")
+            return V[:, 0]
+
+        return _in_chunks(estimate, self.domain.fold(z).float()).double()
+
+    @cached_property
+    def _peeled(self) -> tuple[Kernel, Network] | None:
+        """V's parts on each sheet, the likelier to be lower first, and its network."""
+        if (parts := peeled(self.graph)) is None:
+            return None
+        front, network = parts
+        if self.domain.two_sided:
+            builder = SignedBuilder(self.domain.size)
+            ours, mirrored = self._on_sheets(builder, front)
+            swap = mirrored[1].apply("lt", ours[1])
+            pairs = zip([*mirrored, *ours], [*ours, *mirrored], strict=True)
+            front = builder.graph(swap.apply("where", *pair) for pair in pairs)
+        return Kernel(front), network
+
+    def _on_sheets(self, builder: SignedBuilder, graph: Graph) -> list[Scalars]:
+        a, x = self.domain.split(builder.inputs)
+        return [builder.inline(graph, [*sheet, *x]) for sheet in (a, -a)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +113,7 @@ class Region:
         """V, shape (...), differentiable, in the dtype and on the device of R."""
         sublevels = self.sublevels(proved)
         z = sublevels.domain.encode(*self._broadcast(R, x))
-        parts = z.reshape(-1, z.shape[-1]).to("cpu", torch.float64).split(4 * _CHUNK)
+        parts = z.reshape(-1, z.shape[-1]).to("cpu", torch.float64).split(_CHUNK)
         return torch.cat(list(map(sublevels.kernel, parts))).reshape(z.shape[:-1]).to(z)
 
     @torch.no_grad()
@@ -86,12 +129,14 @@ class Region:
             return R.new_zeros(x.shape[:-1], dtype=torch.bool)
         sublevels, n = self.sublevels(proved), self.system.n
 
-        def decide(turn: Tensor, rest: Tensor) -> Tensor:
+        def encode(turn: Tensor, rest: Tensor) -> Tensor:
             z = sublevels.domain.encode(turn.cpu(), rest.cpu())
-            return sublevels.contains(z, level) & _is_rotation(sublevels, turn.cpu(), z)
+            return z.where(_is_rotation(sublevels, turn.cpu(), z)[:, None], torch.nan)
 
-        answers = _in_chunks(decide, R.reshape(-1, n, n), x.reshape(-1, self.system.d))
-        return answers.reshape(x.shape[:-1]).to(R.device)
+        parts = R.reshape(-1, n, n).split(_BATCH), x.reshape(-1, self.system.d).split(_BATCH)
+        batches = zip(*parts, strict=True)
+        answers = [sublevels.contains(_in_chunks(encode, *batch), level) for batch in batches]
+        return torch.cat(answers).reshape(x.shape[:-1]).to(R.device)
 
     def sublevels(self, proved: bool = False) -> Sublevels:
         if proved and self.proved_level is None:
@@ -124,11 +169,13 @@ class Region:
 
 def _in_chunks(function: Callable[..., Tensor], *batches: Tensor) -> Tensor:
     """Its results on a few rows at a time, without gradients, on all of torch's threads."""
-    if len(batches[0]) <= _CHUNK:
+    share = math.ceil(len(batches[0]) / torch.get_num_threads())
+    size = min(max(share, _FEWEST), _CHUNK)
+    if len(batches[0]) <= size:
         return function(*batches)
-    parts = (batch.split(_CHUNK) for batch in batches)
     with workers() as pool:
-        return torch.cat(list(pool.map(torch.no_grad()(function), *parts)))
+        parts = pool.map(torch.no_grad()(function), *(batch.split(size) for batch in batches))
+        return torch.cat(list(parts))
 
 
 def _is_rotation(sublevels: Sublevels, R: Tensor, z: Tensor) -> Tensor:

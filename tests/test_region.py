@@ -1,11 +1,12 @@
 import math
+from dataclasses import replace
 
 import pytest
 import torch
 
 from so_lyap import lie
 from so_lyap.errors import InputError
-from so_lyap.graph import Builder
+from so_lyap.graph import Builder, Network, evaluate
 from so_lyap.region import Lyapunov, Region
 from so_lyap.systems import Domain, define
 
@@ -39,6 +40,37 @@ def test_values_and_membership_are_in_the_users_frame(n, dtype):
     inside = (expected < ours.level) & (x >= -1).all(-1)
     assert inside.any() and not inside.all()
     assert torch.equal(ours.contains(R, x), inside)
+
+
+FORMS = {
+    "a cost and a weight": lambda cost, base, N: cost + base * N.apply("exp") * 0.7,
+    "a network alone": lambda cost, base, N: base * N.apply("exp"),
+    "nested sums": lambda cost, base, N: ((N.apply("exp") + 0.1) * base + cost) * 2,
+    "a negative factor": lambda cost, base, N: cost + 9 + base * N.apply("exp") * -0.2,
+    "the network twice": lambda cost, base, N: cost + N.apply("exp") * N * N,
+    "no exponential": lambda cost, base, N: cost + base * N * N,
+    "another exponent": lambda cost, base, N: cost + base * (N * 2).apply("exp"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(("n", "half_turn_limit"), [(3, False), (3, True), (4, False)])
+def test_skipping_the_network_changes_no_answer(form, n, half_turn_limit):
+    ours = region(n, 1.0, half_turn_limit=half_turn_limit)
+    domain, generator = Domain(ours.system), torch.Generator().manual_seed(0)
+    shapes = (1, 8, domain.size), (1, 1, 8), (1, 8), (1, 1)
+    layers = [torch.randn(shape, generator=generator).double() / 2 for shape in shapes]
+    builder = Builder(domain.size)
+    a, x = domain.split(builder.inputs)
+    (N,) = builder.block("network", builder.inputs, Network(layers[:2], layers[2:], "silu"))
+    graph = builder.graph([FORMS[form](x @ x + a[1] * 0.3, 1.1 - a[0], N)])
+    z = domain.sample(5000, generator)
+    V = evaluate(graph, z)[:, 0]
+    if domain.two_sided:
+        V = V.minimum(evaluate(graph, domain.mirror(z))[:, 0])
+    for level in V.quantile(V.new_tensor([0.1, 0.5, 0.9])).tolist():
+        found = replace(ours, lyapunov=Lyapunov(graph), level=level).contains(*domain.decode(z))
+        assert torch.equal(found, (level > V) & domain.allows(z))
 
 
 def test_the_value_is_differentiable_twice():
