@@ -104,13 +104,7 @@ def _log(R: Tensor) -> Tensor:
     n, batch = R.shape[-1], R.shape[:-2]
     if n == 3:
         return _completed(_run(kernels_so3.log, batch, (3,), R), formulas.log, R)
-    rough = np.zeros(batch, dtype=bool)
-    w = _run(_for_size(kernels.log, n), batch, (dimension(n),), R, torch.from_numpy(rough))
-    if rough.any():  # One step of Newton's method. On so few rows, torch's threads only cost time.
-        guess, aim = (torch.from_numpy(a.numpy(force=True)[rough]).double() for a in (w, R))
-        rows, shape = guess.shape[:1], guess.shape[1:]
-        error = _run(_for_size(kernels.to_body, n), rows, shape, _exp(guess), aim) / 2
-        w.numpy()[rough] = (guess + _differential(guess, error)).numpy()
+    w = _run(_for_size(kernels.log, n), batch, (dimension(n),), R)
     return _completed(w, formulas.log_value, R)
 
 

@@ -1,7 +1,7 @@
 """Compiled maps for any n. Each fills `out`, computing in float64.
 
-Matrices are worked on in blocks of shape (n, n, lanes), with the batch innermost, so that every
-inner loop runs on the processor's vector units whatever n is. `places` is algebra.positions(n).
+Matrices are worked on in blocks of shape (n, n, WIDTH), with the batch innermost, so that every
+operation runs on the processor's vector units whatever n is. `places` is algebra.positions(n).
 """
 
 import math
@@ -9,22 +9,22 @@ import math
 import numpy as np
 from numpy import ndarray
 
+from so_lyap.lanes import WIDTH, Lanes, Rows, full, rows
 from so_lyap.lie.kernels_so3 import compiled, helper, inlined
 
-LANES = 32
-_TAYLOR = np.array([1 / math.factorial(k) for k in range(15)])
+_TAYLOR = np.array([1 / math.factorial(k) for k in range(16)])
 
 
 @compiled
 def exp(places: ndarray, w: ndarray, out: ndarray) -> None:
-    n, lanes = out.shape[1], min(LANES, len(w))
-    work = np.zeros((4, 1, n, n, lanes))
+    n = out.shape[1]
+    work = np.zeros((4, 1, n, n, WIDTH))
     X = work[0, 0]
-    for start in range(0, len(w), LANES):
-        squarings = _squarings(w[start : start + LANES])
+    for start in range(0, len(w), WIDTH):
+        squarings = _squarings(w[start : start + WIDTH])
         _hat(places, w, start, 0.5**squarings, X)
         F = _exp_less_identity(work, squarings)[0]
-        for b in range(start, min(start + LANES, len(w))):
+        for b in range(start, min(start + WIDTH, len(w))):
             for i in range(n):
                 for j in range(n):
                     out[b, i, j] = F[i, j, b - start] + (i == j)
@@ -39,11 +39,10 @@ def dexp_gradient(
     By the Maurer-Cartan equation, that is the derivative of dExp(-w) g along u, plus dExp(-w)
     of [g, v]. One exponential of -w - εu + δg + εδ[g, v], with ε² = δ² = 0, gives both.
     """
-    lanes = min(LANES, len(w))
-    work, S, T = np.zeros((4, 4, n, n, lanes)), _block(n, lanes), _block(n, lanes)
+    work, S, T = np.zeros((4, 4, n, n, WIDTH)), _block(n), _block(n)
     X = work[0]
-    for start in range(0, len(w), LANES):
-        squarings = _squarings(w[start : start + LANES]) + 1
+    for start in range(0, len(w), WIDTH):
+        squarings = _squarings(w[start : start + WIDTH]) + 1
         scale = 0.5**squarings
         _hat(places, w, start, -scale, X[0])
         _hat(places, u, start, -scale, X[1])
@@ -61,18 +60,18 @@ def dexp_gradient(
 
 
 @compiled
-def log(places: ndarray, R: ndarray, rough: ndarray, out: ndarray) -> None:
+def log(places: ndarray, R: ndarray, out: ndarray) -> None:
     """Scales R's skew part by θ/sin θ in the eigenbasis of its symmetric part.
 
-    That loses digits with two planes near a half turn, so those rows are marked as `rough`. Rows
-    that are nearer still, or at a half turn, get NaN.
+    That loses digits with two planes near a half turn, which a step of Newton's method restores.
+    Rows that are nearer still, or at a half turn, get NaN.
     """
-    n, lanes = R.shape[1], min(LANES, len(R))
-    P, S, A = _block(n, lanes), _block(n, lanes), _block(n, lanes)
-    Q, Qt, T = _block(n, lanes), _block(n, lanes), _block(n, lanes)
-    factors = np.empty(n)
-    for start in range(0, len(R), LANES):
-        for b in range(start, min(start + LANES, len(R))):
+    n = R.shape[1]
+    P, S, A, X, V = _block(n), _block(n), _block(n), _block(n), _block(n)
+    Q, Qt, T, work = _block(n), _block(n), _block(n), np.zeros((4, 1, n, n, WIDTH))
+    factors, rough = np.empty(n), np.zeros(WIDTH)
+    for start in range(0, len(R), WIDTH):
+        for b in range(start, min(start + WIDTH, len(R))):
             for i in range(n):
                 for j in range(n):
                     P[i, j, b - start] = R[b, i, j]
@@ -82,7 +81,7 @@ def log(places: ndarray, R: ndarray, rough: ndarray, out: ndarray) -> None:
         _combine(0.5, P, -0.5, T, A)
         _diagonalise(S, Q, Qt)
         _conjugate(Qt, A, Q, T)
-        for lane in range(lanes):
+        for lane in range(min(WIDTH, len(R) - start)):
             near = nearer = 0  # counts of axes
             for i in range(n):
                 square, cosine = 0.0, S[i, i, lane]
@@ -92,62 +91,47 @@ def log(places: ndarray, R: ndarray, rough: ndarray, out: ndarray) -> None:
                     square += A[i, j, lane] ** 2
                 sine = math.sqrt(square)
                 factors[i] = math.atan2(sine, cosine) / sine if sine else 1.0
-                near += cosine < -0.98
+                near += cosine < -0.9
                 nearer += (cosine < -0.999999) + 2 * (cosine < 0 and sine < 1e-6)
-            if start + lane < len(R):
-                rough[start + lane] = near > 2
+            rough[lane] = near > 2
             for i in range(n):
                 A[i, i, lane] = 0.0 if nearer <= 2 else math.nan
                 for j in range(i):
                     # Entries between two planes are noise, which the larger factor would amplify.
                     A[j, i, lane] *= min(factors[i], factors[j])
                     A[i, j, lane] = -A[j, i, lane]
-        _conjugate(Q, A, Qt, T)
-        _vee(places, A, start, out)
+        _multiply(Q, A, T)
+        _multiply(T, Qt, X)
+        if rough.any():
+            _transpose(X, T)
+            _combine(0.5, X, -0.5, T, X)
+            _combine(-1 / 8, X, 0.0, X, work[0, 0])
+            _multiply(_exp_less_identity(work, 3)[0], P, V)
+            _combine(1.0, V, 1.0, P, V)
+            _transpose(V, T)
+            _combine(0.5, V, -0.5, T, V)  # the skew part of exp(-X) P, which should be zero
+            _multiply(A, A, S)
+            _differentiate(True, Q, Qt, S, A, V, work[:, 0])
+            found, step = rows(X), rows(V)
+            for k in range(n * n):
+                found[k] = found[k] + np.where(rows(rough)[0] > 0, step[k], 0)
+        _vee(places, X, start, out)
 
 
 @compiled
 def differential(
     places: ndarray, n: int, inverse: bool, w: ndarray, v: ndarray, out: ndarray
 ) -> None:
-    """dExp or its inverse, as even(ad_X) V + odd(ad_X) [X, V], in the eigenbasis of X².
-
-    There, a function of ad_X² takes entry (i, j) of V to a mean of its values at θi ± θj times
-    that entry, plus their divided difference times the entry of XVX.
-    """
-    lanes = min(LANES, len(w))
-    X, V, S, T = _block(n, lanes), _block(n, lanes), _block(n, lanes), _block(n, lanes)
-    Q, Qt, XV, XVX = _block(n, lanes), _block(n, lanes), _block(n, lanes), _block(n, lanes)
-    XVXX, angles = _block(n, lanes), np.empty(n)
-    for start in range(0, len(w), LANES):
+    """dExp or its inverse."""
+    X, V, S, Q, Qt = _block(n), _block(n), _block(n), _block(n), _block(n)
+    work = np.zeros((4, n, n, WIDTH))
+    for start in range(0, len(w), WIDTH):
         _hat(places, w, start, 1.0, X)
         _hat(places, v, start, 1.0, V)
         _multiply(X, X, S)
         _diagonalise(S, Q, Qt)
-        _conjugate(Qt, X, Q, T)
-        _conjugate(Qt, V, Q, T)
-        _multiply(X, V, XV)
-        _multiply(XV, X, XVX)
-        _multiply(X, XVX, XVXX)
-        for lane in range(lanes):
-            for i in range(n):
-                # The floor keeps the divided difference finite, and moves it by under rounding.
-                angles[i] = math.sqrt(max(-S[i, i, lane], 1e-16))
-            for i in range(n):
-                V[i, i, lane] = 0.0
-                for j in range(i):
-                    even, odd = _factors((angles[i] + angles[j]) / 2, inverse)
-                    even_, odd_ = _factors((angles[i] - angles[j]) / 2, inverse)
-                    if abs(even) > 1 and _is_one_plane(X, i, j, lane, 1e-29 * abs(even)):
-                        # The value at θi + θj cancels here, and has a pole at a half turn.
-                        even, odd = even_, odd_
-                    once = XV[i, j, lane] - XV[j, i, lane]
-                    thrice = XVXX[i, j, lane] - XVXX[j, i, lane]
-                    mean = (even + even_) * V[i, j, lane] + (odd + odd_) * once
-                    difference = (even - even_) * XVX[i, j, lane] + (odd - odd_) * thrice
-                    V[i, j, lane] = (mean + difference / (angles[i] * angles[j])) / 2
-                    V[j, i, lane] = -V[i, j, lane]
-        _conjugate(Q, V, Qt, T)
+        _conjugate(Qt, X, Q, work[0])
+        _differentiate(inverse, Q, Qt, S, X, V, work)
         _vee(places, V, start, out)
 
 
@@ -217,57 +201,90 @@ def _add_dual_product(A: ndarray, B: ndarray, out: ndarray) -> None:
 
 
 @helper
-def _factors(h: float, inverse: bool) -> tuple[float, float]:
-    """The functions `even` and `odd` at ad_X = 2ih."""
-    sinc = math.sin(h) / h if h else 1.0
-    if inverse:
-        return math.cos(h) / sinc, 0.5
-    return math.cos(h) * sinc, -sinc * sinc / 2
+def _differentiate(
+    inverse: bool, Q: ndarray, Qt: ndarray, S: ndarray, X: ndarray, V: ndarray, work: ndarray
+) -> None:
+    """V becomes even(ad_X) V + odd(ad_X) [X, V]. X is given in the eigenbasis Q of S = X².
+
+    There, a function of ad_X² takes entry (i, j) of V to a mean of its values at θi ± θj times
+    that entry, plus their divided difference times the entry of XVX.
+    """
+    n, T, XV, XVX, XVXX = len(X), work[0], work[1], work[2], work[3]
+    _conjugate(Qt, V, Q, T)
+    _multiply(X, V, XV)
+    _multiply(XV, X, XVX)
+    _multiply(X, XVX, XVXX)
+    v, xv, xvx, xvxx = rows(V), rows(XV), rows(XVX), rows(XVXX)
+    half, sin, cos = rows(T), rows(T)[n:], rows(T)[2 * n :]
+    for i in range(n):
+        # The floor keeps the divided difference finite, and moves it by under rounding.
+        half[i] = np.sqrt(np.maximum(-rows(S)[i * n + i], 1e-16)) * 0.5
+        sin[i], cos[i], v[i * n + i] = np.sin(half[i]), np.cos(half[i]), full(0)
+        for j in range(i):
+            ij, ji = i * n + j, j * n + i
+            sc, cs, cc, ss = sin[i] * cos[j], cos[i] * sin[j], cos[i] * cos[j], sin[i] * sin[j]
+            even, odd = _factors(half[i] + half[j], sc + cs, cc - ss, inverse)
+            even_, odd_ = _factors(half[i] - half[j], sc - cs, cc + ss, inverse)
+            # Within one plane the value at θi + θj cancels, and has a pole at a half turn.
+            alone = (abs(even) > 1) & _is_one_plane(X, i, j, 1e-29 * abs(even))
+            even, odd = np.where(alone, even_, even), np.where(alone, odd_, odd)
+            mean = (even + even_) * v[ij] + (odd + odd_) * (xv[ij] - xv[ji])
+            difference = (even - even_) * xvx[ij] + (odd - odd_) * (xvxx[ij] - xvxx[ji])
+            v[ij] = (mean + difference / (4 * half[i] * half[j])) * 0.5
+            v[ji] = -v[ij]
+    _conjugate(Q, V, Qt, T)
 
 
 @inlined
-def _is_one_plane(X: ndarray, i: int, j: int, lane: int, tolerance: float) -> bool:
+def _factors(h: Lanes, sin: Lanes, cos: Lanes, inverse: bool) -> tuple[Lanes, Lanes]:
+    """The functions `even` and `odd` at ad_X = 2ih. A small `sin` need have no right digit."""
+    series = full(_TAYLOR[15])
+    for k in range(13, 0, -2):
+        series = _TAYLOR[k] - series * (h * h)
+    sinc = np.where(abs(h) < 0.7, series, sin / h)
+    if inverse:
+        return cos / sinc, full(0.5)
+    return cos * sinc, sinc * sinc * -0.5
+
+
+@inlined
+def _is_one_plane(X: ndarray, i: int, j: int, tolerance: Lanes) -> Lanes:
     """Whether X turns axis i into axis j and no other."""
-    stray = 0.0
+    row, stray = rows(X)[i * len(X) :], full(0)
     for k in range(len(X)):
-        stray += X[i, k, lane] ** 2 if k != j else 0.0
-    return bool(stray < tolerance * X[i, j, lane] ** 2)
+        if k != j:
+            stray = stray + row[k] * row[k]
+    return stray < tolerance * row[j] * row[j]
 
 
 @helper
 def _diagonalise(S: ndarray, Q: ndarray, Qt: ndarray) -> None:
     """Jacobi's method. The eigenvalues of the symmetric S end up on its diagonal."""
-    n, _, lanes = S.shape
-    cos, sin, shift, floor = np.empty(lanes), np.empty(lanes), np.empty(lanes), np.zeros(lanes)
+    n, s, vectors, floor = len(S), rows(S), rows(Qt), full(1e-100)
     Qt.fill(0)
     for p in range(n):
-        for lane in range(lanes):
-            Qt[p, p, lane] = 1.0
-            floor[lane] = max(floor[lane], 1e-16 * abs(S[p, p, lane]), 1e-100)
+        vectors[p * n + p] = full(1)
+        floor = np.maximum(floor, 1e-16 * abs(s[p * n + p]))
     for _ in range(30):
         turned = False
         for p in range(n):
             for q in range(p + 1, n):
-                pending = 0
-                for lane in range(lanes):
-                    pending += abs(S[p, q, lane]) > floor[lane]
-                if not pending:
+                off, gap = s[p * n + q], (s[q * n + q] - s[p * n + p]) * 0.5
+                pending = abs(off) > floor
+                if not np.any(pending):
                     continue
                 turned = True
-                for lane in range(lanes):
-                    off, gap = S[p, q, lane], (S[q, q, lane] - S[p, p, lane]) / 2
-                    root = math.copysign(math.sqrt(gap * gap + off * off), gap)
-                    tan = off / (gap + root) if abs(off) > floor[lane] else 0.0
-                    cos[lane] = 1 / math.sqrt(1 + tan * tan)
-                    sin[lane], shift[lane] = tan * cos[lane], tan * off
-                for lane in range(lanes):
-                    S[p, p, lane] -= shift[lane]
-                    S[q, q, lane] += shift[lane]
-                    S[p, q, lane] = 0.0
+                root = np.sqrt(gap * gap + off * off)
+                tan = np.where(pending, off / (gap + np.where(gap < 0, -root, root)), 0)
+                cos = 1 / np.sqrt(1 + tan * tan)
+                s[p * n + p] = s[p * n + p] - tan * off
+                s[q * n + q] = s[q * n + q] + tan * off
+                s[p * n + q] = full(0)
                 for k in range(n):
-                    _turn(Qt, p, k, q, k, cos, sin)
+                    _turn(vectors, p * n + k, q * n + k, cos, tan * cos)
                     if k != p and k != q:
-                        _turn(S, min(p, k), max(p, k), min(q, k), max(q, k), cos, sin)
+                        first, second = min(p, k) * n + max(p, k), min(q, k) * n + max(q, k)
+                        _turn(s, first, second, cos, tan * cos)
         if not turned:
             break
     _transpose(Qt, Q)
@@ -276,11 +293,9 @@ def _diagonalise(S: ndarray, Q: ndarray, Qt: ndarray) -> None:
 
 
 @inlined
-def _turn(A: ndarray, i: int, j: int, p: int, q: int, cos: ndarray, sin: ndarray) -> None:
-    for lane in range(len(cos)):
-        a, b = A[i, j, lane], A[p, q, lane]
-        A[i, j, lane] = cos[lane] * a - sin[lane] * b
-        A[p, q, lane] = sin[lane] * a + cos[lane] * b
+def _turn(entries: Rows, i: int, j: int, cos: Lanes, sin: Lanes) -> None:
+    a, b = entries[i], entries[j]
+    entries[i], entries[j] = cos * a - sin * b, sin * a + cos * b
 
 
 @helper
@@ -290,7 +305,7 @@ def _orthogonalise(P: ndarray, E: ndarray, T: ndarray) -> None:
         _transpose(P, T)
         _multiply(T, P, E)
         for i in range(len(P)):
-            for lane in range(P.shape[2]):
+            for lane in range(WIDTH):
                 E[i, i, lane] -= 1
         far = 0
         for error in E.ravel():
@@ -302,8 +317,8 @@ def _orthogonalise(P: ndarray, E: ndarray, T: ndarray) -> None:
 
 
 @helper
-def _block(n: int, lanes: int) -> ndarray:
-    return np.zeros((n, n, lanes))
+def _block(n: int) -> ndarray:
+    return np.zeros((n, n, WIDTH))
 
 
 @helper
@@ -311,7 +326,7 @@ def _hat(places: ndarray, w: ndarray, start: int, scale: float, X: ndarray) -> N
     X.fill(0)
     for k in range(len(places)):
         i, j = places[k, 0], places[k, 1]
-        for lane in range(min(LANES, len(w) - start)):
+        for lane in range(min(WIDTH, len(w) - start)):
             X[i, j, lane] = scale * w[start + lane, k]
             X[j, i, lane] = -X[i, j, lane]
 
@@ -320,37 +335,36 @@ def _hat(places: ndarray, w: ndarray, start: int, scale: float, X: ndarray) -> N
 def _vee(places: ndarray, X: ndarray, start: int, out: ndarray) -> None:
     for k in range(len(places)):
         i, j = places[k, 0], places[k, 1]
-        for lane in range(min(LANES, len(out) - start)):
+        for lane in range(min(WIDTH, len(out) - start)):
             out[start + lane, k] = (X[i, j, lane] - X[j, i, lane]) / 2
 
 
 @helper
 def _transpose(A: ndarray, out: ndarray) -> None:
-    for i in range(len(A)):
-        for j in range(len(A)):
-            for lane in range(A.shape[2]):
-                out[i, j, lane] = A[j, i, lane]
+    n, a, transposed = len(A), rows(A), rows(out)
+    for i in range(n):
+        for j in range(n):
+            transposed[i * n + j] = a[j * n + i]
 
 
 @helper
 def _combine(a: float, A: ndarray, b: float, B: ndarray, out: ndarray) -> None:
-    first, second, total = A.ravel(), B.ravel(), out.ravel()
-    for k in range(len(total)):
+    first, second, total = rows(A), rows(B), rows(out)
+    for k in range(out.size // WIDTH):
         total[k] = a * first[k] + b * second[k]
 
 
 @helper
 def _add_product(A: ndarray, B: ndarray, out: ndarray) -> None:
-    n, _, lanes = A.shape
-    for i in range(n):
-        for j in range(n):
-            for k in range(0, n - 1, 2):
-                for lane in range(lanes):
-                    pair = A[i, k, lane] * B[k, j, lane] + A[i, k + 1, lane] * B[k + 1, j, lane]
-                    out[i, j, lane] += pair
-            if n % 2:
-                for lane in range(lanes):
-                    out[i, j, lane] += A[i, n - 1, lane] * B[n - 1, j, lane]
+    """Two columns at a time, so that one sum need not wait for the other."""
+    n, a, b, total = len(A), rows(A), rows(B), rows(out)
+    for i in range(0, n * n, n):
+        for j in range(0, n, 2):
+            other, left, right = min(j + 1, n - 1), full(0), full(0)
+            for k in range(n):
+                left = left + a[i + k] * b[k * n + j]
+                right = right + a[i + k] * b[k * n + other]
+            total[i + j], total[i + other] = total[i + j] + left, total[i + other] + right
 
 
 @helper

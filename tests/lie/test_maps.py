@@ -86,7 +86,7 @@ def test_log_is_right_at_half_turns_and_repeated_angles(maps, n, dtype, toleranc
 
 
 @pytest.mark.parametrize("n", (4, 7, 10))
-@pytest.mark.parametrize("gap", (1e-4, 2e-3, 0.02, 0.15))
+@pytest.mark.parametrize("gap", (1e-4, 2e-3, 0.02, 0.15, 0.22))
 def test_log_keeps_its_digits_with_every_plane_near_a_half_turn(n, gap):
     w = with_angles(n, (PI - gap * (1 + torch.rand(40, n // 2, generator=seeded()))).tolist())
     assert_close(lie.log(expm(w)), w, 1e-14 / gap)
@@ -162,6 +162,14 @@ def test_dexp_inv_inverts_scipys_frechet_derivative(maps, n):
     v = lie.vee(torch.from_numpy(np.array([R.T @ dR for R, dR in pairs])))
     assert_close(maps.dexp_inv(w, v), u, 2e-12)
     assert_close(lie.dexp_inv(w[-30:], v[-30:], "block"), u[-30:], 2e-12)
+
+
+@pytest.mark.parametrize("n", (4, 5, 6))
+def test_dexp_inv_is_right_past_the_chart_and_for_close_angles(n):
+    pairs = [(4, 1), (7.5, 0.2), (20, 3), (4, 4 + 1e-7), (2, 0.61), (2, 0.59), (0.7, 0.7)]
+    w = with_angles(n, [(*pair, 0.3)[: n // 2] for pair in pairs])
+    v = torch.randn(w.shape, generator=seeded(), dtype=w.dtype)
+    assert_close(lie.dexp_inv(w, v), lie.dexp_inv(w, v, "block"), 2e-12)
 
 
 def test_series_converges_at_the_rate_its_poles_set():

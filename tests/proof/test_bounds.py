@@ -14,10 +14,10 @@ from mpmath import mpf
 
 from so_lyap import lie
 from so_lyap.graph import Builder, Network
+from so_lyap.lanes import WIDTH
 from so_lyap.proof.core import functions, machine, quadratic, taylor
 from so_lyap.proof.core.algebra import Algebra, Regularity
 from so_lyap.proof.core.functions import Function
-from so_lyap.proof.core.lanes import WIDTH
 from so_lyap.proof.core.program import Program
 from so_lyap.proof.core.translation import translate
 

@@ -15,7 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from so_lyap.proof.core import lanes, machine
+from so_lyap import lanes
+from so_lyap.proof.core import machine
 
 #: These are in gpu.cu, or in CUDA's own library.
 _GIVEN: dict[Any, str] = {

@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from so_lyap.proof.core.lanes import Lanes, compiled, full, two_to
+from so_lyap.lanes import Lanes, compiled, full, two_to
 
 
 class Function(IntEnum):

@@ -10,9 +10,9 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from so_lyap.lanes import Lanes, Rows, compiled, full, rows
 from so_lyap.proof.core import quadratic, taylor
 from so_lyap.proof.core.functions import exp
-from so_lyap.proof.core.lanes import Lanes, Rows, compiled, full, rows
 from so_lyap.proof.core.taylor import (
     ADJOINT,
     ALPHA,

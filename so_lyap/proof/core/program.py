@@ -8,9 +8,9 @@ from fractions import Fraction
 
 import numpy as np
 
+from so_lyap.lanes import WIDTH
 from so_lyap.proof.core import machine, taylor
 from so_lyap.proof.core.algebra import ONE, Expression
-from so_lyap.proof.core.lanes import WIDTH
 from so_lyap.proof.core.machine import Array, Op
 lazy from so_lyap.proof.core.gpu import Gpu
 

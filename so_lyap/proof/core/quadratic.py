@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from so_lyap.proof.core.lanes import Lanes, Rows, compiled, full
+from so_lyap.lanes import Lanes, Rows, compiled, full
 from so_lyap.proof.core.taylor import CENTRE, LINEAR, TINY, ULP
 
 

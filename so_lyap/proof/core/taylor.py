@@ -11,8 +11,8 @@ argument, plus BETA times that of its second, plus at most LOCAL.
 
 import numpy as np
 
+from so_lyap.lanes import Lanes, Rows, compiled, full
 from so_lyap.proof.core.functions import parabola
-from so_lyap.proof.core.lanes import Lanes, Rows, compiled, full
 
 # The rows of a model. SLOPE and CURVE bound its linear and quadratic parts, and SIZE bounds |v|.
 DEVIATION, SIZE, SLOPE, CURVE, CENTRE, LINEAR = range(6)

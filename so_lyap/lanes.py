@@ -1,7 +1,8 @@
-"""A few floats that numba treats as one number, so that the core bounds that many cells at once.
+"""A few floats that numba treats as one number, for work on several cells or matrices at once.
 
 Each operation here is one IEEE 754 operation on every lane; a product and a sum may fuse. Without
 numba the same code runs on NumPy vectors, which is how the tests plant faults in it.
+Proofs trust this file.
 """
 
 import operator
@@ -17,7 +18,7 @@ from numba.extending import lower_builtin, models, register_jitable, register_mo
 #: Two of the processor's vectors.
 WIDTH = 16 if binding.get_host_cpu_features().get("avx512f") else 8
 
-#: A float for each cell.
+#: A float for each cell or matrix.
 type Lanes = Any
 #: A sequence of `Lanes`. A slice is a view, and only its start counts.
 type Rows = Any
@@ -123,6 +124,10 @@ def _extreme(symbol: str) -> Any:
     return emit
 
 
+def _any(builder: Any, mask: Any) -> Any:
+    return cgutils.is_true(builder, builder.bitcast(mask, ir.IntType(WIDTH)))
+
+
 def _two_to(builder: Any, exponent: Any) -> Any:
     biased = builder.bitcast(builder.fadd(exponent, _FLOATS([2.0**52 + 1023] * WIDTH)), _INTEGERS)
     return builder.bitcast(builder.shl(biased, _INTEGERS([52] * WIDTH)), _FLOATS)
@@ -146,6 +151,7 @@ for _function, _result, _forms, _emit in (
     (operator.eq, _MASK, _TWO, _comparison("==")),
     (operator.and_, _MASK, [(_MASK, _MASK)], lambda builder, a, b: builder.and_(a, b)),
     (operator.or_, _MASK, [(_MASK, _MASK)], lambda builder, a, b: builder.or_(a, b)),
+    (np.any, types.boolean, [(_MASK,)], _any),
     (abs, _LANES, _ONE, _intrinsic("fabs")),
     (np.rint, _LANES, _ONE, _intrinsic("rint")),
     (np.sqrt, _LANES, _ONE, _intrinsic("sqrt")),
