@@ -1,7 +1,6 @@
 """Compiled maps for any n. Each fills `out`, computing in float64.
 
-Matrices are worked on in blocks of shape (n, n, WIDTH), with the batch innermost, so that every
-operation runs on the processor's vector units whatever n is. `places` is algebra.positions(n).
+`places` is algebra.positions(n).
 """
 
 import math
@@ -9,7 +8,8 @@ import math
 import numpy as np
 from numpy import ndarray
 
-from so_lyap.lanes import WIDTH, Lanes, Rows, full, rows
+from so_lyap.lanes import WIDTH, Lanes, full, rows
+from so_lyap.lie import blocks
 from so_lyap.lie.kernels_so3 import compiled, helper, inlined
 
 _TAYLOR = np.array([1 / math.factorial(k) for k in range(16)])
@@ -22,7 +22,7 @@ def exp(places: ndarray, w: ndarray, out: ndarray) -> None:
     X = work[0, 0]
     for start in range(0, len(w), WIDTH):
         squarings = _squarings(w[start : start + WIDTH])
-        _hat(places, w, start, 0.5**squarings, X)
+        blocks.hat(places, w, start, 0.5**squarings, X)
         F = _exp_less_identity(work, squarings)[0]
         for b in range(start, min(start + WIDTH, len(w))):
             for i in range(n):
@@ -39,24 +39,24 @@ def dexp_gradient(
     By the Maurer-Cartan equation, that is the derivative of dExp(-w) g along u, plus dExp(-w)
     of [g, v]. One exponential of -w - εu + δg + εδ[g, v], with ε² = δ² = 0, gives both.
     """
-    work, S, T = np.zeros((4, 4, n, n, WIDTH)), _block(n), _block(n)
+    work, (S, T) = np.zeros((4, 4, n, n, WIDTH)), np.zeros((2, n, n, WIDTH))
     X = work[0]
     for start in range(0, len(w), WIDTH):
         squarings = _squarings(w[start : start + WIDTH]) + 1
         scale = 0.5**squarings
-        _hat(places, w, start, -scale, X[0])
-        _hat(places, u, start, -scale, X[1])
-        _hat(places, g, start, scale, X[2])
-        _hat(places, v, start, 1.0, S)
-        _multiply(X[2], S, X[3])
-        _transpose(X[3], T)
-        _combine(1.0, X[3], -1.0, T, X[3])
+        blocks.hat(places, w, start, -scale, X[0])
+        blocks.hat(places, u, start, -scale, X[1])
+        blocks.hat(places, g, start, scale, X[2])
+        blocks.hat(places, v, start, 1.0, S)
+        blocks.multiply(X[2], S, X[3])
+        blocks.transpose(X[3], T)
+        blocks.combine(1.0, X[3], -1.0, T, X[3])
         F = _exp_less_identity(work, squarings)
-        _combine(1.0, F[3], 0.0, S, S)
+        blocks.combine(1.0, F[3], 0.0, S, S)
         for part in range(2):
-            _transpose(F[part], T)
-            _add_product(T, F[3 - part], S)
-        _vee(places, S, start, out)
+            blocks.transpose(F[part], T)
+            blocks.add_product(T, F[3 - part], S)
+        blocks.vee(places, S, start, out)
 
 
 @compiled
@@ -67,20 +67,20 @@ def log(places: ndarray, R: ndarray, out: ndarray) -> None:
     Rows that are nearer still, or at a half turn, get NaN.
     """
     n = R.shape[1]
-    P, S, A, X, V = _block(n), _block(n), _block(n), _block(n), _block(n)
-    Q, Qt, T, work = _block(n), _block(n), _block(n), np.zeros((4, 1, n, n, WIDTH))
+    P, S, A, X, V, Q, Qt, T = np.zeros((8, n, n, WIDTH))
+    work, spare = np.zeros((4, 1, n, n, WIDTH)), np.zeros((4, n, n, WIDTH))
     factors, rough = np.empty(n), np.zeros(WIDTH)
     for start in range(0, len(R), WIDTH):
         for b in range(start, min(start + WIDTH, len(R))):
             for i in range(n):
                 for j in range(n):
                     P[i, j, b - start] = R[b, i, j]
-        _orthogonalise(P, S, T)
-        _transpose(P, T)
-        _combine(0.5, P, 0.5, T, S)
-        _combine(0.5, P, -0.5, T, A)
-        _diagonalise(S, Q, Qt)
-        _conjugate(Qt, A, Q, T)
+        blocks.orthogonalise(P, S, T)
+        blocks.transpose(P, T)
+        blocks.combine(0.5, P, 0.5, T, S)
+        blocks.combine(0.5, P, -0.5, T, A)
+        blocks.diagonalise(S, Q, Qt)
+        blocks.conjugate(Qt, A, Q, T)
         for lane in range(min(WIDTH, len(R) - start)):
             near = nearer = 0  # counts of axes
             for i in range(n):
@@ -100,22 +100,23 @@ def log(places: ndarray, R: ndarray, out: ndarray) -> None:
                     # Entries between two planes are noise, which the larger factor would amplify.
                     A[j, i, lane] *= min(factors[i], factors[j])
                     A[i, j, lane] = -A[j, i, lane]
-        _multiply(Q, A, T)
-        _multiply(T, Qt, X)
-        if rough.any():
-            _transpose(X, T)
-            _combine(0.5, X, -0.5, T, X)
-            _combine(-1 / 8, X, 0.0, X, work[0, 0])
-            _multiply(_exp_less_identity(work, 3)[0], P, V)
-            _combine(1.0, V, 1.0, P, V)
-            _transpose(V, T)
-            _combine(0.5, V, -0.5, T, V)  # the skew part of exp(-X) P, which should be zero
-            _multiply(A, A, S)
-            _differentiate(True, Q, Qt, S, A, V, work[:, 0])
+        blocks.multiply(Q, A, T)
+        blocks.multiply(T, Qt, X)
+        refine = rows(rough)[0] > 0
+        if np.any(refine):
+            blocks.transpose(X, T)
+            blocks.combine(0.5, X, -0.5, T, X)
+            blocks.combine(-1 / 8, X, 0.0, X, work[0, 0])
+            blocks.multiply(_exp_less_identity(work, 3)[0], P, V)
+            blocks.combine(1.0, V, 1.0, P, V)
+            blocks.transpose(V, T)
+            blocks.combine(0.5, V, -0.5, T, V)  # the skew part of exp(-X) P, which should be zero
+            blocks.multiply(A, A, S)
+            _differentiate(True, Q, Qt, S, A, V, spare)
             found, step = rows(X), rows(V)
             for k in range(n * n):
-                found[k] = found[k] + np.where(rows(rough)[0] > 0, step[k], 0)
-        _vee(places, X, start, out)
+                found[k] = found[k] + np.where(refine, step[k], 0)
+        blocks.vee(places, X, start, out)
 
 
 @compiled
@@ -123,16 +124,16 @@ def differential(
     places: ndarray, n: int, inverse: bool, w: ndarray, v: ndarray, out: ndarray
 ) -> None:
     """dExp or its inverse."""
-    X, V, S, Q, Qt = _block(n), _block(n), _block(n), _block(n), _block(n)
+    X, V, S, Q, Qt = np.zeros((5, n, n, WIDTH))
     work = np.zeros((4, n, n, WIDTH))
     for start in range(0, len(w), WIDTH):
-        _hat(places, w, start, 1.0, X)
-        _hat(places, v, start, 1.0, V)
-        _multiply(X, X, S)
-        _diagonalise(S, Q, Qt)
-        _conjugate(Qt, X, Q, work[0])
+        blocks.hat(places, w, start, 1.0, X)
+        blocks.hat(places, v, start, 1.0, V)
+        blocks.multiply(X, X, S)
+        blocks.diagonalise(S, Q, Qt)
+        blocks.conjugate(Qt, X, Q, work[0])
         _differentiate(inverse, Q, Qt, S, X, V, work)
-        _vee(places, V, start, out)
+        blocks.vee(places, V, start, out)
 
 
 @compiled
@@ -180,13 +181,13 @@ def _exp_less_identity(work: ndarray, squarings: int) -> ndarray:
     X, XX, F, T = work[0], work[1], work[2], work[3]
     XX.fill(0)
     _add_dual_product(X, X, XX)
-    _combine(_TAYLOR[13], X, _TAYLOR[14], XX, F)
+    blocks.combine(_TAYLOR[13], X, _TAYLOR[14], XX, F)
     for k in range(11, 0, -2):
-        _combine(_TAYLOR[k], X, _TAYLOR[k + 1], XX, T)
+        blocks.combine(_TAYLOR[k], X, _TAYLOR[k + 1], XX, T)
         _add_dual_product(XX, F, T)
         F, T = T, F
     for _ in range(squarings):
-        _combine(1.0, F, 1.0, F, T)
+        blocks.combine(1.0, F, 1.0, F, T)
         _add_dual_product(F, F, T)
         F, T = T, F
     return F
@@ -197,7 +198,7 @@ def _add_dual_product(A: ndarray, B: ndarray, out: ndarray) -> None:
     for i in range(len(A)):
         for j in range(len(B)):
             if not i & j:
-                _add_product(A[i], B[j], out[i | j])
+                blocks.add_product(A[i], B[j], out[i | j])
 
 
 @helper
@@ -210,10 +211,10 @@ def _differentiate(
     that entry, plus their divided difference times the entry of XVX.
     """
     n, T, XV, XVX, XVXX = len(X), work[0], work[1], work[2], work[3]
-    _conjugate(Qt, V, Q, T)
-    _multiply(X, V, XV)
-    _multiply(XV, X, XVX)
-    _multiply(X, XVX, XVXX)
+    blocks.conjugate(Qt, V, Q, T)
+    blocks.multiply(X, V, XV)
+    blocks.multiply(XV, X, XVX)
+    blocks.multiply(X, XVX, XVXX)
     v, xv, xvx, xvxx = rows(V), rows(XV), rows(XVX), rows(XVXX)
     half, sin, cos = rows(T), rows(T)[n:], rows(T)[2 * n :]
     for i in range(n):
@@ -232,7 +233,7 @@ def _differentiate(
             difference = (even - even_) * xvx[ij] + (odd - odd_) * (xvxx[ij] - xvxx[ji])
             v[ij] = (mean + difference / (4 * half[i] * half[j])) * 0.5
             v[ji] = -v[ij]
-    _conjugate(Q, V, Qt, T)
+    blocks.conjugate(Q, V, Qt, T)
 
 
 @inlined
@@ -255,126 +256,3 @@ def _is_one_plane(X: ndarray, i: int, j: int, tolerance: Lanes) -> Lanes:
         if k != j:
             stray = stray + row[k] * row[k]
     return stray < tolerance * row[j] * row[j]
-
-
-@helper
-def _diagonalise(S: ndarray, Q: ndarray, Qt: ndarray) -> None:
-    """Jacobi's method. The eigenvalues of the symmetric S end up on its diagonal."""
-    n, s, vectors, floor = len(S), rows(S), rows(Qt), full(1e-100)
-    Qt.fill(0)
-    for p in range(n):
-        vectors[p * n + p] = full(1)
-        floor = np.maximum(floor, 1e-16 * abs(s[p * n + p]))
-    for _ in range(30):
-        turned = False
-        for p in range(n):
-            for q in range(p + 1, n):
-                off, gap = s[p * n + q], (s[q * n + q] - s[p * n + p]) * 0.5
-                pending = abs(off) > floor
-                if not np.any(pending):
-                    continue
-                turned = True
-                root = np.sqrt(gap * gap + off * off)
-                tan = np.where(pending, off / (gap + np.where(gap < 0, -root, root)), 0)
-                cos = 1 / np.sqrt(1 + tan * tan)
-                s[p * n + p] = s[p * n + p] - tan * off
-                s[q * n + q] = s[q * n + q] + tan * off
-                s[p * n + q] = full(0)
-                for k in range(n):
-                    _turn(vectors, p * n + k, q * n + k, cos, tan * cos)
-                    if k != p and k != q:
-                        first, second = min(p, k) * n + max(p, k), min(q, k) * n + max(q, k)
-                        _turn(s, first, second, cos, tan * cos)
-        if not turned:
-            break
-    _transpose(Qt, Q)
-    _orthogonalise(Q, Qt, np.empty_like(Q))
-    _transpose(Q, Qt)
-
-
-@inlined
-def _turn(entries: Rows, i: int, j: int, cos: Lanes, sin: Lanes) -> None:
-    a, b = entries[i], entries[j]
-    entries[i], entries[j] = cos * a - sin * b, sin * a + cos * b
-
-
-@helper
-def _orthogonalise(P: ndarray, E: ndarray, T: ndarray) -> None:
-    """Newton-Schulz steps towards the nearest rotation, each of which squares the distance."""
-    for _ in range(3):
-        _transpose(P, T)
-        _multiply(T, P, E)
-        for i in range(len(P)):
-            for lane in range(WIDTH):
-                E[i, i, lane] -= 1
-        far = 0
-        for error in E.ravel():
-            far += abs(error) > 1e-8
-        _multiply(P, E, T)
-        _combine(1.0, P, -0.5, T, P)
-        if not far:
-            break
-
-
-@helper
-def _block(n: int) -> ndarray:
-    return np.zeros((n, n, WIDTH))
-
-
-@helper
-def _hat(places: ndarray, w: ndarray, start: int, scale: float, X: ndarray) -> None:
-    X.fill(0)
-    for k in range(len(places)):
-        i, j = places[k, 0], places[k, 1]
-        for lane in range(min(WIDTH, len(w) - start)):
-            X[i, j, lane] = scale * w[start + lane, k]
-            X[j, i, lane] = -X[i, j, lane]
-
-
-@helper
-def _vee(places: ndarray, X: ndarray, start: int, out: ndarray) -> None:
-    for k in range(len(places)):
-        i, j = places[k, 0], places[k, 1]
-        for lane in range(min(WIDTH, len(out) - start)):
-            out[start + lane, k] = (X[i, j, lane] - X[j, i, lane]) / 2
-
-
-@helper
-def _transpose(A: ndarray, out: ndarray) -> None:
-    n, a, transposed = len(A), rows(A), rows(out)
-    for i in range(n):
-        for j in range(n):
-            transposed[i * n + j] = a[j * n + i]
-
-
-@helper
-def _combine(a: float, A: ndarray, b: float, B: ndarray, out: ndarray) -> None:
-    first, second, total = rows(A), rows(B), rows(out)
-    for k in range(out.size // WIDTH):
-        total[k] = a * first[k] + b * second[k]
-
-
-@helper
-def _add_product(A: ndarray, B: ndarray, out: ndarray) -> None:
-    """Two columns at a time, so that one sum need not wait for the other."""
-    n, a, b, total = len(A), rows(A), rows(B), rows(out)
-    for i in range(0, n * n, n):
-        for j in range(0, n, 2):
-            other, left, right = min(j + 1, n - 1), full(0), full(0)
-            for k in range(n):
-                left = left + a[i + k] * b[k * n + j]
-                right = right + a[i + k] * b[k * n + other]
-            total[i + j], total[i + other] = total[i + j] + left, total[i + other] + right
-
-
-@helper
-def _multiply(A: ndarray, B: ndarray, out: ndarray) -> None:
-    out.fill(0)
-    _add_product(A, B, out)
-
-
-@helper
-def _conjugate(left: ndarray, A: ndarray, right: ndarray, T: ndarray) -> None:
-    """A becomes left A right."""
-    _multiply(left, A, T)
-    _multiply(T, right, A)
