@@ -7,6 +7,7 @@ import shutil
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from benchmarks.shell import markdown, timed
@@ -22,7 +23,7 @@ def named(options: Namespace) -> str:
 
 
 def drawn(options: Namespace) -> str:
-    return _table({f"random_{k}": _random_system(k) for k in range(10)}, options)
+    return _table({f"random_{k}": _random_system(k) for k in range(10)}, options, medians=True)
 
 
 def _random_system(seed: int) -> list[str]:
@@ -56,7 +57,7 @@ def _result(folder: Path) -> dict[str, Any]:
     return json.loads((folder / "result.json").read_text())
 
 
-def _table(systems: dict[str, list[str]], options: Namespace) -> str:
+def _table(systems: dict[str, list[str]], options: Namespace, medians: bool = False) -> str:
     """Seed 0 runs alone, and is timed and proved. The other seeds then get a core each."""
     root = options.out / (options.preset or "usual")
     preset = [f"preset={options.preset}"] if options.preset else []
@@ -82,4 +83,8 @@ def _table(systems: dict[str, list[str]], options: Namespace) -> str:
         proved = _result(runs[0][0]).get("proved_coverage")
         costs = _train(*runs[0])
         rows.append([*label, tested, "–" if proved is None else f"{proved:.1%}", *costs])
+    for method in options.methods if medians else ():
+        seeds = zip(*(jobs[name, method] for name in systems), strict=True)
+        middle = [median(_result(folder)["coverage"] for folder, _ in runs) for runs in seeds]
+        rows.append(["median", method, ", ".join(f"{share:.1%}" for share in middle), *"–––"])
     return markdown(["system", "method", "tested, by seed", "proved", "seconds", "MB"], rows)
