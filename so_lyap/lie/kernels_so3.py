@@ -14,7 +14,7 @@ type Vector = tuple[float, float, float]
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
 compiled = numba.njit(cache=True, nogil=True, **_OPTIONS)
 inlined = numba.njit(forceinline=True, **_OPTIONS)
-helper = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+helper = numba.njit(**_OPTIONS)
 
 _BERNOULLI = np.abs(bernoulli_series(7))
 _HALF_ANGLE = np.array(
